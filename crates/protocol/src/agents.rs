@@ -1,0 +1,332 @@
+//! Agents and runs: the bodies under `/v1/agents`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AgentId, Label, PoolName, RepoUrl, RunId, Timestamp, WorkerId, spelled};
+
+/// The body of `POST /v1/agents`. Fields that it does not name are ignored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NewAgent {
+    /// An id of your choice, which makes the request safe to repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<AgentId>,
+    /// A title of 1 to 100 characters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Where to run. Without it, the team's default pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env: Option<Env>,
+    /// Up to 20 repositories.
+    pub repos: Vec<Repo>,
+    /// Up to 64 labels, which the worker must all carry.
+    pub labels: Vec<Label>,
+    /// A run with no call running for this long is finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_timeout_seconds: Option<u32>,
+    /// `false` asks for a managed cloud, which this hub does not have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub use_private_worker: Option<bool>,
+    /// Needs a model on the hub. Leave it out to drive the agent with calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Value>,
+    /// Refused unless empty: this hub does not deliver them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env_vars: BTreeMap<String, Value>,
+    /// Refused unless empty: this hub does not start them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp_servers: Vec<Value>,
+}
+
+impl NewAgent {
+    /// An agent for any worker of `pool`.
+    pub fn in_pool(pool: &PoolName) -> Self {
+        Self { env: Some(Env { kind: EnvKind::Pool, name: Some(pool.to_string()) }), ..Self::default() }
+    }
+
+    /// An agent for the caller's personal worker of this name.
+    pub fn on_machine(name: String) -> Self {
+        Self { env: Some(Env { kind: EnvKind::Machine, name: Some(name) }), ..Self::default() }
+    }
+}
+
+/// Where an agent runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Env {
+    /// The kind of place.
+    #[serde(rename = "type")]
+    pub kind: EnvKind,
+    /// The pool's or machine's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+spelled! {
+    /// The kinds of [`Env`].
+    pub enum EnvKind {
+        /// A managed cloud. Always refused.
+        Cloud = "cloud",
+        /// A team pool.
+        Pool = "pool",
+        /// One of the caller's personal workers.
+        Machine = "machine",
+    }
+}
+
+/// A repository that an agent works on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Repo {
+    /// Any usual spelling of the remote.
+    pub url: RepoUrl,
+    /// A branch, tag or commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starting_ref: Option<String>,
+    /// A pull request to continue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pr_url: Option<String>,
+}
+
+impl From<RepoUrl> for Repo {
+    fn from(url: RepoUrl) -> Self {
+        Self { url, starting_ref: None, pr_url: None }
+    }
+}
+
+/// One conversation.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Agent {
+    /// Its id.
+    pub id: AgentId,
+    /// Its title.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Whether a run is open.
+    pub status: AgentStatus,
+    /// Where it runs.
+    pub env: Env,
+    /// Where to read it.
+    pub url: String,
+    /// What it works on.
+    pub repos: Vec<Repo>,
+    /// What its worker must carry.
+    pub labels: Vec<Label>,
+    /// When it was made.
+    pub created_at: Timestamp,
+    /// When its status last changed.
+    pub updated_at: Timestamp,
+    /// Its newest run.
+    pub latest_run_id: RunId,
+    /// The worker that holds its claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_id: Option<WorkerId>,
+    /// Why it has no seat yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    /// Why it still holds its worker, and until when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awake: Option<Awake>,
+}
+
+spelled! {
+    /// Whether an agent needs its worker.
+    pub enum AgentStatus {
+        /// A run is open.
+        Active = "ACTIVE",
+        /// Between runs. The next call opens one.
+        Idle = "IDLE",
+        /// Takes no runs until it is unarchived.
+        Archived = "ARCHIVED",
+    }
+}
+
+/// Why an agent has no seat.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Waiting {
+    /// For programs.
+    pub reason: WaitReason,
+    /// For people: the cause and the way out.
+    pub message: String,
+    /// When this wait is given up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline_at: Option<Timestamp>,
+}
+
+spelled! {
+    /// The kinds of [`Waiting`].
+    pub enum WaitReason {
+        /// The pool has no connected worker.
+        NoWorkers = "no_workers",
+        /// No connected worker carries all of the labels.
+        NoMatch = "no_match",
+        /// The workers that match are in use, cordoned or draining.
+        AllBusy = "all_busy",
+        /// The workers that match hold another agent's changes.
+        WorkersSpent = "workers_spent",
+        /// The pool has as many workers as its controller allows.
+        AtCapacity = "at_capacity",
+        /// A controller is starting a worker.
+        Starting = "starting",
+        /// The last attempt to start a worker failed.
+        SpawnFailed = "spawn_failed",
+        /// Its worker is offline and expected back.
+        Waking = "waking",
+    }
+}
+
+/// Why a seat is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Awake {
+    /// For programs.
+    pub reason: AwakeReason,
+    /// When this reason runs out, if nothing else happens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until_at: Option<Timestamp>,
+}
+
+spelled! {
+    /// The kinds of [`Awake`].
+    pub enum AwakeReason {
+        /// A foreground call is running.
+        CallRunning = "call_running",
+        /// Only background calls are running.
+        BackgroundCall = "background_call",
+        /// The run is open, with nothing running.
+        RunOpen = "run_open",
+        /// The run has ended, and the worker's idle timer runs.
+        IdleTimer = "idle_timer",
+    }
+}
+
+/// One turn of an agent.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    /// Its id.
+    pub id: RunId,
+    /// Whose turn it is.
+    pub agent_id: AgentId,
+    /// Where it is in its life.
+    pub status: RunStatus,
+    /// When it was opened.
+    pub created_at: Timestamp,
+    /// When its status last changed.
+    pub updated_at: Timestamp,
+    /// How long it took, once it has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<i64>,
+    /// Why it failed or expired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+}
+
+spelled! {
+    /// Where a run is in its life.
+    pub enum RunStatus {
+        /// Waiting for its first seat.
+        Creating = "CREATING",
+        /// Taking calls.
+        Running = "RUNNING",
+        /// Ended by its caller or by the turn timeout.
+        Finished = "FINISHED",
+        /// No worker could be started.
+        Error = "ERROR",
+        /// Ended by a cancel.
+        Cancelled = "CANCELLED",
+        /// No worker came in time.
+        Expired = "EXPIRED",
+    }
+}
+
+impl RunStatus {
+    /// Whether the run is still open.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Creating | Self::Running)
+    }
+}
+
+/// An error, as `/v1` reports it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// For programs.
+    pub code: String,
+    /// For people.
+    pub message: String,
+}
+
+/// The reply to `POST /v1/agents`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CreatedAgent {
+    /// The new agent.
+    pub agent: Agent,
+    /// Its first run.
+    pub run: Run,
+}
+
+/// The body of `POST /runs`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct NewRun {
+    /// Needs a model on the hub. Leave it out to drive the run with calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Value>,
+}
+
+/// The reply to `POST /runs`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CreatedRun {
+    /// The new run.
+    pub run: Run,
+}
+
+/// One line of an agent's timeline.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentEvent {
+    /// For programs.
+    pub kind: String,
+    /// For people.
+    pub message: String,
+    /// When it happened.
+    pub created_at: Timestamp,
+}
+
+/// One page of a `/v1` listing.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    /// This page's entries.
+    pub items: Vec<T>,
+    /// Pass it as `cursor` for the next page. Left out on the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+impl<T> From<Vec<T>> for Page<T> {
+    fn from(items: Vec<T>) -> Self {
+        Self { items, next_cursor: None }
+    }
+}
+
+/// The query of a `/v1` listing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PageQuery {
+    /// Entries a page, from 1 to 100. Default 20.
+    pub limit: Option<i64>,
+    /// The last page's `nextCursor`.
+    pub cursor: Option<String>,
+}
+
+/// A reply that only names what was acted on.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Id {
+    /// The agent's, run's or worker's id.
+    pub id: String,
+}

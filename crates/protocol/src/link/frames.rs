@@ -1,0 +1,401 @@
+//! The frames, as protobuf messages. Tags are forever: add new ones, and never reuse one.
+
+use bytes::Bytes;
+use prost::{Enumeration, Message, Oneof};
+use serde::{Deserialize, Serialize};
+
+use crate::tools::ToolSpec;
+use crate::{Confinement, InstanceId, Label, PoolName, RepoUrl, WorkerId};
+
+/// One message on the link.
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Frame {
+    /// Either way: the sender is alive.
+    #[prost(message, tag = 1)]
+    Heartbeat(()),
+    /// Either way: a piece of a large frame.
+    #[prost(message, tag = 2)]
+    Part(Part),
+    /// From the worker, first.
+    #[prost(message, tag = 3)]
+    Hello(Hello),
+    /// From the hub, first.
+    #[prost(message, tag = 4)]
+    Welcome(Welcome),
+    /// From the hub: exit, and do not come back.
+    #[prost(message, tag = 5)]
+    Dismiss(Dismiss),
+    /// From the worker: whether it can take an agent.
+    #[prost(message, tag = 6)]
+    Status(Status),
+    /// From the hub: serve this claim.
+    #[prost(message, tag = 7)]
+    Seat(Seat),
+    /// From the hub: this claim has ended.
+    #[prost(string, tag = 8)]
+    Unseat(String),
+    /// From the worker: it cannot serve this claim, and has run none of its calls.
+    #[prost(message, tag = 9)]
+    Decline(Decline),
+    /// From the hub: run this call, unless it was seen before.
+    #[prost(message, tag = 10)]
+    Start(Start),
+    /// From the hub: stop this call.
+    #[prost(message, tag = 11)]
+    Cancel(CallRef),
+    /// From the worker: this call's streams are live.
+    #[prost(message, tag = 12)]
+    Started(CallRef),
+    /// From the worker: this call has ended.
+    #[prost(message, tag = 13)]
+    Finished(Finished),
+    /// From the hub: this call's outcome is in the store.
+    #[prost(message, tag = 14)]
+    Stored(CallRef),
+    /// From the hub: begin or resume a stream.
+    #[prost(message, tag = 15)]
+    Open(Open),
+    /// Either way: bytes of a stream.
+    #[prost(message, tag = 16)]
+    Data(Data),
+    /// Either way: a stream's receiver has used its bytes up to here.
+    #[prost(message, tag = 17)]
+    Credit(Credit),
+    /// Either way: a stream is over.
+    #[prost(message, tag = 18)]
+    Close(Close),
+    /// From the hub: no more calls will come; finish the running ones, then exit.
+    #[prost(message, tag = 19)]
+    Drain(()),
+    /// From the hub: accept the roots as they are now.
+    #[prost(message, tag = 20)]
+    Reset(()),
+    /// From the worker: a line for a claim's timeline.
+    #[prost(message, tag = 21)]
+    Note(Note),
+    /// From the worker: it is exiting, and has reported every call that it started.
+    #[prost(message, tag = 22)]
+    Goodbye(()),
+}
+
+/// A frame that this version does not know reads as `None`.
+#[derive(Message)]
+pub(super) struct Envelope {
+    #[prost(oneof = "Frame", tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22")]
+    pub(super) frame: Option<Frame>,
+}
+
+/// See [`Frame::Part`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Part {
+    /// The next bytes of the encoded frame.
+    #[prost(bytes = "bytes", tag = 1)]
+    pub bytes: Bytes,
+    /// Whether they complete it.
+    #[prost(bool, tag = 2)]
+    pub last: bool,
+}
+
+/// See [`Frame::Hello`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Hello {
+    /// The oldest version that the worker speaks.
+    #[prost(uint32, tag = 1)]
+    pub min_version: u32,
+    /// The newest.
+    #[prost(uint32, tag = 2)]
+    pub max_version: u32,
+    /// From this instance's last [`Welcome`]; 0 if it has had none.
+    #[prost(int64, tag = 3)]
+    pub epoch: i64,
+    /// A [`Profile`], as JSON.
+    #[prost(string, tag = 4)]
+    pub profile: String,
+    /// Whether it can take an agent.
+    #[prost(message, required, tag = 5)]
+    pub status: Status,
+    /// The [`ToolSpec`]s of its tools that are not built in, as a JSON array.
+    #[prost(string, tag = 6)]
+    pub tools: String,
+}
+
+impl Hello {
+    /// Reads [`tools`](Self::tools).
+    pub fn extra_tools(&self) -> Result<Vec<ToolSpec>, crate::Invalid> {
+        crate::json::from_slice(self.tools.as_bytes())
+    }
+}
+
+/// What a worker process is and offers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Profile {
+    /// The id that it serves under.
+    pub worker_id: WorkerId,
+    /// This process.
+    pub instance: InstanceId,
+    /// Its display name.
+    pub name: String,
+    /// Its pool. A personal worker has none.
+    pub pool: Option<PoolName>,
+    /// The operator's labels.
+    pub labels: Vec<Label>,
+    /// The directories that it serves.
+    pub roots: Vec<String>,
+    /// Their remotes.
+    pub repos: Vec<RepoUrl>,
+    /// What its sandbox enforces.
+    pub confinement: Vec<Confinement>,
+    /// How long it is kept for an idle agent; 0 for ever.
+    pub idle_timeout_seconds: u32,
+}
+
+impl Profile {
+    /// Everything that a request can ask of the worker, but for its pool.
+    pub fn all_labels(&self) -> Vec<Label> {
+        let mut labels = self.labels.clone();
+        labels.extend(self.repos.iter().map(RepoUrl::label));
+        labels.extend(self.confinement.iter().copied().map(Label::from));
+        if self.pool.is_none() {
+            labels.extend(Label::new(Label::NAME, &self.name));
+        }
+        labels.sort();
+        labels.dedup();
+        labels
+    }
+}
+
+/// See [`Frame::Welcome`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Welcome {
+    /// The version that both ends now speak.
+    #[prost(uint32, tag = 1)]
+    pub version: u32,
+    /// How many instances have held this worker id.
+    #[prost(int64, tag = 2)]
+    pub epoch: i64,
+    /// The worker's live claims. It ends every other seat.
+    #[prost(string, repeated, tag = 3)]
+    pub claims: Vec<String>,
+}
+
+/// See [`Frame::Dismiss`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Dismiss {
+    /// What kind of exit this is.
+    #[prost(enumeration = "Dismissal", tag = 1)]
+    pub kind: i32,
+    /// For the operator.
+    #[prost(string, tag = 2)]
+    pub message: String,
+}
+
+/// Why a worker is sent away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Dismissal {
+    /// Something is wrong that trying again will not fix.
+    Refused = 0,
+    /// Its work is done.
+    Done = 1,
+    /// Its credential does not allow this.
+    Unauthorized = 2,
+}
+
+impl Dismissal {
+    /// The frame that says so.
+    pub fn because(self, message: impl Into<String>) -> Frame {
+        Frame::Dismiss(Dismiss { kind: self.into(), message: message.into() })
+    }
+}
+
+/// See [`Frame::Status`].
+#[derive(Clone, PartialEq, Eq, Message)]
+pub struct Status {
+    /// Whether it can take an agent.
+    #[prost(enumeration = "Readiness", tag = 1)]
+    pub readiness: i32,
+    /// If not, why.
+    #[prost(string, tag = 2)]
+    pub message: String,
+    /// Changes when the roots stop being the ones that earlier agents knew.
+    #[prost(string, tag = 3)]
+    pub workspace: String,
+}
+
+/// Whether a worker can take an agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Readiness {
+    /// It has a seat, or is cleaning up after one.
+    Busy = 0,
+    /// It can.
+    Ready = 1,
+    /// Its roots hold an earlier agent's changes.
+    Spent = 2,
+    /// It is on its way out.
+    Draining = 3,
+}
+
+/// See [`Frame::Seat`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Seat {
+    /// The claim.
+    #[prost(string, tag = 1)]
+    pub claim: String,
+    /// Its agent.
+    #[prost(string, tag = 2)]
+    pub agent: String,
+    /// The agent's owner, whose package caches the seat gets.
+    #[prost(int64, tag = 3)]
+    pub owner: i64,
+}
+
+/// See [`Frame::Decline`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Decline {
+    /// The claim.
+    #[prost(string, tag = 1)]
+    pub claim: String,
+    /// Why not.
+    #[prost(string, tag = 2)]
+    pub message: String,
+}
+
+/// See [`Frame::Note`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Note {
+    /// The claim.
+    #[prost(string, tag = 1)]
+    pub claim: String,
+    /// For programs.
+    #[prost(string, tag = 2)]
+    pub kind: String,
+    /// For people.
+    #[prost(string, tag = 3)]
+    pub message: String,
+}
+
+/// Names one call on one seat.
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct CallRef {
+    /// The seat's claim.
+    #[prost(string, tag = 1)]
+    pub claim: String,
+    /// The call's id.
+    #[prost(string, tag = 2)]
+    pub id: String,
+}
+
+/// See [`Frame::Start`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Start {
+    /// The call.
+    #[prost(message, required, tag = 1)]
+    pub call: CallRef,
+    /// The tool's name.
+    #[prost(string, tag = 2)]
+    pub tool: String,
+    /// The input, as JSON.
+    #[prost(string, tag = 3)]
+    pub input: String,
+    /// Whether someone waits for [`Frame::Started`].
+    #[prost(bool, tag = 4)]
+    pub announce: bool,
+}
+
+/// See [`Frame::Finished`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Finished {
+    /// The call.
+    #[prost(message, required, tag = 1)]
+    pub call: CallRef,
+    /// An [`Outcome`](crate::calls::Outcome), as JSON.
+    #[prost(string, tag = 2)]
+    pub outcome: String,
+}
+
+/// See [`Frame::Open`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Open {
+    /// The stream's number, which the hub picks at random.
+    #[prost(uint64, tag = 1)]
+    pub stream: u64,
+    /// The call that it belongs to.
+    #[prost(message, required, tag = 2)]
+    pub call: CallRef,
+    /// Which of the call's streams it carries.
+    #[prost(enumeration = "Port", tag = 3)]
+    pub port: i32,
+    /// For output: where to start.
+    #[prost(uint64, tag = 4)]
+    pub offset: u64,
+}
+
+/// One of a call's three standard streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Port {
+    /// From the hub to the call.
+    Stdin = 0,
+    /// From the call to the hub.
+    Stdout = 1,
+    /// From the call to the hub.
+    Stderr = 2,
+}
+
+/// See [`Frame::Data`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Data {
+    /// The stream's number.
+    #[prost(uint64, tag = 1)]
+    pub stream: u64,
+    /// Where in the stream the bytes belong.
+    #[prost(uint64, tag = 2)]
+    pub offset: u64,
+    /// At most [`CHUNK`](super::CHUNK). Empty says that an output stream is open and has nothing yet.
+    #[prost(bytes = "bytes", tag = 3)]
+    pub bytes: Bytes,
+}
+
+/// See [`Frame::Credit`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Credit {
+    /// The stream's number.
+    #[prost(uint64, tag = 1)]
+    pub stream: u64,
+    /// Everything before this has been used.
+    #[prost(uint64, tag = 2)]
+    pub offset: u64,
+}
+
+/// See [`Frame::Close`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Close {
+    /// The stream's number.
+    #[prost(uint64, tag = 1)]
+    pub stream: u64,
+    /// Why it is over.
+    #[prost(enumeration = "Closure", tag = 2)]
+    pub closure: i32,
+    /// Details, for a closure that is an error.
+    #[prost(string, tag = 3)]
+    pub message: String,
+}
+
+/// Why a stream is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Closure {
+    /// The other end has stopped listening, or cannot take more.
+    Aborted = 0,
+    /// Everything was sent. For input, the call keeps reading.
+    Complete = 1,
+    /// Everything was sent, and the call's input ends here.
+    EndOfInput = 2,
+    /// The bytes that were asked for are no longer kept.
+    Gone = 3,
+}
+
+impl Closure {
+    /// The frame that closes `stream` for this reason.
+    pub fn of(self, stream: u64, message: impl Into<String>) -> Frame {
+        Frame::Close(Close { stream, closure: self.into(), message: message.into() })
+    }
+}

@@ -1,0 +1,129 @@
+//! Frames to messages and back, in two lanes so that small urgent frames overtake bulk.
+
+use std::collections::VecDeque;
+
+use bytes::{Bytes, BytesMut};
+use prost::Message;
+
+use super::frames::Envelope;
+use super::{CHUNK, Frame, MAX_FRAME_BYTES, Part};
+use crate::Invalid;
+
+/// Frames that wait to be sent. Order is kept within a lane.
+#[derive(Debug, Default)]
+pub struct Outbox {
+    urgent: VecDeque<Bytes>,
+    bulk: VecDeque<Bytes>,
+}
+
+impl Outbox {
+    /// The largest message that [`pop`](Self::pop) gives.
+    pub const MAX_MESSAGE_BYTES: usize = CHUNK + 64;
+
+    /// Queues a frame. A large one is split, so that it never holds up a heartbeat or a cancel.
+    pub fn push(&mut self, frame: Frame) {
+        // These must not overtake a large frame or a stream's bytes that they follow.
+        let follows_bulk = matches!(
+            frame,
+            Frame::Open(_) | Frame::Data(_) | Frame::Close(_) | Frame::Drain(()) | Frame::Goodbye(())
+        );
+        let mut message = encode(frame);
+        if message.len() <= Self::MAX_MESSAGE_BYTES {
+            let lane = if follows_bulk { &mut self.bulk } else { &mut self.urgent };
+            return lane.push_back(message);
+        }
+        while !message.is_empty() {
+            let bytes = message.split_to(message.len().min(CHUNK));
+            self.bulk.push_back(encode(Frame::Part(Part { bytes, last: message.is_empty() })));
+        }
+    }
+
+    /// The next message to put on the wire.
+    pub fn pop(&mut self) -> Option<Bytes> {
+        self.urgent.pop_front().or_else(|| self.bulk.pop_front())
+    }
+}
+
+/// Joins received messages into frames.
+#[derive(Debug, Default)]
+pub struct Inbox {
+    parts: BytesMut,
+}
+
+impl Inbox {
+    /// Takes one message. Gives nothing for an unfinished frame, or one that this version does not know.
+    pub fn accept(&mut self, message: Bytes) -> Result<Option<Frame>, Invalid> {
+        let frame = decode(message)?;
+        let Some(Frame::Part(part)) = frame else { return Ok(frame) };
+        if self.parts.len() + part.bytes.len() > MAX_FRAME_BYTES {
+            return Err(Invalid(format!("a link frame is larger than {} MiB", MAX_FRAME_BYTES >> 20)));
+        }
+        self.parts.extend_from_slice(&part.bytes);
+        if part.last { decode(std::mem::take(&mut self.parts).freeze()) } else { Ok(None) }
+    }
+}
+
+fn encode(frame: Frame) -> Bytes {
+    Envelope { frame: Some(frame) }.encode_to_vec().into()
+}
+
+fn decode(message: Bytes) -> Result<Option<Frame>, Invalid> {
+    Envelope::decode(message).map(|envelope| envelope.frame).map_err(|error| Invalid(error.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::link::{CallRef, Data, Start};
+
+    fn start(input_bytes: usize) -> Frame {
+        Frame::Start(Start { input: "x".repeat(input_bytes), ..Start::default() })
+    }
+
+    fn deliver(outbox: &mut Outbox) -> Vec<Frame> {
+        let mut inbox = Inbox::default();
+        std::iter::from_fn(|| outbox.pop())
+            .inspect(|message| assert!(message.len() <= Outbox::MAX_MESSAGE_BYTES))
+            .filter_map(|message| inbox.accept(message).unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn a_cancel_overtakes_bulk_and_bulk_keeps_its_order() {
+        let data = Frame::Data(Data { stream: u64::MAX, offset: u64::MAX, bytes: vec![7; CHUNK].into() });
+        let cancel = Frame::Cancel(CallRef::default());
+        let mut outbox = Outbox::default();
+        for frame in [start(CHUNK * 3), data.clone(), cancel.clone()] {
+            outbox.push(frame);
+        }
+        assert_eq!(deliver(&mut outbox), [cancel, start(CHUNK * 3), data]);
+    }
+
+    #[test]
+    fn an_unknown_frame_is_skipped() {
+        let field_1000_empty = Bytes::from_static(&[0xc2, 0x3e, 0]);
+        assert_eq!(Inbox::default().accept(field_1000_empty), Ok(None));
+    }
+
+    #[test]
+    fn endless_parts_are_refused() {
+        let part = encode(Frame::Part(Part { bytes: vec![0; CHUNK].into(), last: false }));
+        let mut inbox = Inbox::default();
+        let accepted = (0..1000).take_while(|_| inbox.accept(part.clone()).is_ok()).count();
+        assert_eq!(accepted, MAX_FRAME_BYTES / CHUNK);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn frames_of_any_size_arrive_whole(chunks in 0..3usize, near in 0..200usize) {
+            let frame = start(((chunks + 1) * CHUNK + near) - 100);
+            let mut outbox = Outbox::default();
+            outbox.push(frame.clone());
+            prop_assert_eq!(deliver(&mut outbox), [frame]);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Keys, members and settings.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{PoolName, PrincipalId, Timestamp, spelled};
+
+/// A hub serves one team, and this is its id wherever the API has a field for one.
+pub const TEAM_ID: i64 = 1;
+
+spelled! {
+    /// What a key may do.
+    pub enum Role {
+        /// Everything, but starts no worker.
+        Admin = "admin",
+        /// Fleet routes, pool workers and its own agents.
+        ServiceAccount = "service-account",
+        /// Own agents and personal workers.
+        User = "user",
+        /// Only connects pool workers.
+        Worker = "worker",
+    }
+}
+
+/// The reply to `GET /v1/me`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Me {
+    /// The key's name.
+    pub api_key_name: String,
+    /// When the key was made.
+    pub created_at: Timestamp,
+    /// What the key may do.
+    pub role: Role,
+    /// The member behind the key, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<PrincipalId>,
+    /// That member's address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_email: Option<String>,
+}
+
+/// A person on the team.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Member {
+    /// Their id.
+    pub user_id: PrincipalId,
+    /// Their address, in lower case.
+    pub email: String,
+    /// When they joined.
+    pub created_at: Timestamp,
+}
+
+/// The body of `POST /v1/sub-tokens`. Give exactly one field.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NewSubToken {
+    /// The member's address, in any case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_user_email: Option<String>,
+    /// The member's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_user_id: Option<PrincipalId>,
+}
+
+/// A token that acts as one member for an hour.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubToken {
+    /// Use it like a key.
+    pub access_token: String,
+    /// When it stops working.
+    pub expires_at: Timestamp,
+    /// Whom it acts as.
+    pub user_id: PrincipalId,
+    /// Always 1.
+    pub team_id: i64,
+}
+
+/// The team's settings.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[expect(clippy::struct_excessive_bools, reason = "the API's switches are independent")]
+pub struct Settings {
+    /// Whether agents may run on pools at all.
+    pub allow_self_hosted: bool,
+    /// Whether a request that names no place goes to the default pool. If not, it is refused.
+    pub require_self_hosted: bool,
+    /// Whether members may run agents on their own machines.
+    pub allow_personal_workers: bool,
+    /// Stored for hub-side diagnostics tools, of which there are none yet.
+    pub diagnostics_tools: bool,
+    /// Stored for source-control tokens, which the hub does not mint yet.
+    pub mint_scm_tokens: bool,
+    /// Stored for secrets, which the hub does not deliver yet.
+    pub sync_secrets: bool,
+    /// Stored for artifacts, which the hub does not serve yet.
+    pub public_artifacts: bool,
+    /// A run with no call running for this long is finished.
+    pub turn_timeout_seconds: u32,
+    /// The pool of a request that names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_pool: Option<PoolName>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            allow_self_hosted: true,
+            require_self_hosted: true,
+            allow_personal_workers: true,
+            diagnostics_tools: true,
+            mint_scm_tokens: false,
+            sync_secrets: false,
+            public_artifacts: false,
+            turn_timeout_seconds: 900,
+            default_pool: None,
+        }
+    }
+}
