@@ -1,0 +1,26 @@
+//! API keys and tokens: making them, and finding out whose one is.
+//!
+//! ```
+//! use paddock_credentials::{NewKey, create_key, identify};
+//! use paddock_protocol::{Timestamp, team::Role};
+//! use paddock_store::Store;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! # let store = Store::sqlite(&dir.path().join("hub.db")).await?;
+//! let now = Timestamp::from(std::time::SystemTime::now());
+//! let (_, secret) = create_key(&store, NewKey::new(Role::Admin), now).await?;
+//! let credential = identify(&mut store.read().await?, &secret, now).await?;
+//! assert_eq!(credential.role, Role::Admin);
+//! # Ok(())
+//! # }
+//! ```
+
+mod identify;
+mod keys;
+mod secret;
+
+pub use identify::{Credential, IdentifyError, identify};
+pub use keys::{KeyError, NewKey, Owner, add_member, create_key, issue_token, replace_keys, revoke_key};
+pub use secret::{digest, new_key_secret};

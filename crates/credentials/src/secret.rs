@@ -1,0 +1,26 @@
+//! The secrets themselves.
+
+use aws_lc_rs::digest::SHA256;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use rand::distr::{Alphanumeric, SampleString};
+use secrecy::SecretString;
+
+/// The prefixes let people and secret scanners tell what they have found.
+const KEY_PREFIX: &str = "pdk_";
+pub(crate) const TOKEN_PREFIX: &str = "pdt_";
+
+/// 43 letters and digits hold 256 bits, so a fast digest is enough to store them.
+pub(crate) fn generate(prefix: &str) -> SecretString {
+    format!("{prefix}{}", Alphanumeric.sample_string(&mut rand::rng(), 43)).into()
+}
+
+/// A secret for a key that is not in any store yet.
+pub fn new_key_secret() -> SecretString {
+    generate(KEY_PREFIX)
+}
+
+/// SHA-256, as text that is safe in a URL.
+pub fn digest(text: &str) -> String {
+    URL_SAFE_NO_PAD.encode(aws_lc_rs::digest::digest(&SHA256, text.as_bytes()))
+}

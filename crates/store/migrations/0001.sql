@@ -1,0 +1,193 @@
+-- Written for PostgreSQL; `sqlite.rs` adapts the two things that differ.
+-- Each table is described on the struct that mirrors it, in `src/tables`. Times are Unix milliseconds.
+
+CREATE TABLE settings (id BIGINT PRIMARY KEY, document TEXT NOT NULL);
+
+CREATE TABLE principals (
+    id BIGINT PRIMARY KEY,
+    is_member BIGINT NOT NULL,
+    name TEXT,
+    created_at BIGINT NOT NULL,
+    UNIQUE (is_member, name)
+);
+
+CREATE TABLE api_keys (
+    id TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    principal BIGINT NOT NULL,
+    role TEXT NOT NULL,
+    name TEXT NOT NULL,
+    pools TEXT NOT NULL,
+    repos TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
+CREATE TABLE tokens (
+    digest TEXT PRIMARY KEY,
+    key_id TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX tokens_by_expiry ON tokens (expires_at);
+
+CREATE TABLE pools (
+    number BIGINT PRIMARY KEY,
+    owner BIGINT,
+    name TEXT COLLATE "C" NOT NULL,
+    slug TEXT COLLATE "C" NOT NULL,
+    repo TEXT,
+    ready_timeout_seconds BIGINT NOT NULL,
+    first_seen_at BIGINT NOT NULL,
+    last_seen_at BIGINT NOT NULL,
+    is_deleted BIGINT NOT NULL
+);
+CREATE INDEX pools_by_name ON pools (name, slug);
+
+CREATE TABLE queue_tools (queue TEXT PRIMARY KEY, tools TEXT NOT NULL);
+
+CREATE TABLE workers (
+    id TEXT PRIMARY KEY,
+    number BIGINT NOT NULL UNIQUE,
+    principal BIGINT NOT NULL,
+    queue TEXT COLLATE "C" NOT NULL,
+    instance TEXT NOT NULL,
+    epoch BIGINT NOT NULL,
+    presence TEXT NOT NULL,
+    readiness BIGINT NOT NULL,
+    is_cordoned BIGINT NOT NULL,
+    message TEXT NOT NULL,
+    workspace TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    is_single_use BIGINT NOT NULL,
+    connected_at BIGINT NOT NULL,
+    deadline BIGINT
+);
+CREATE INDEX workers_by_queue ON workers (queue, presence, readiness, is_cordoned, number);
+CREATE INDEX workers_by_deadline ON workers (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE agents (
+    number BIGINT PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    owner BIGINT NOT NULL,
+    via BIGINT,
+    queue TEXT NOT NULL,
+    spec TEXT NOT NULL,
+    status TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    turn_timeout_seconds BIGINT NOT NULL,
+    workspace TEXT,
+    owes_reset_notice BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+CREATE INDEX agents_by_owner ON agents (owner, number);
+
+CREATE TABLE runs (
+    number BIGINT PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    agent_id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    error TEXT,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    spawn_failures BIGINT NOT NULL,
+    spawn_failure TEXT,
+    deadline BIGINT
+);
+CREATE INDEX runs_by_agent ON runs (agent_id, number);
+CREATE INDEX runs_by_deadline ON runs (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE timeline (
+    number BIGINT PRIMARY KEY,
+    agent_id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    message TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX timeline_by_agent ON timeline (agent_id, number);
+
+CREATE TABLE requests (
+    number BIGINT PRIMARY KEY,
+    agent_id TEXT NOT NULL UNIQUE,
+    queue TEXT COLLATE "C" NOT NULL,
+    slug TEXT NOT NULL,
+    needs TEXT COLLATE "C",
+    needs_but_repos TEXT COLLATE "C",
+    listing TEXT NOT NULL,
+    spawn_after BIGINT NOT NULL,
+    deadline BIGINT NOT NULL
+);
+CREATE INDEX requests_by_queue ON requests (queue, number);
+CREATE INDEX requests_by_repo ON requests (slug, number);
+CREATE INDEX requests_by_needs ON requests (queue, needs, number);
+CREATE INDEX requests_by_needs_but_repos ON requests (queue, needs_but_repos, number);
+CREATE INDEX requests_by_deadline ON requests (deadline);
+
+CREATE TABLE queue_events (
+    number BIGINT PRIMARY KEY,
+    pool TEXT NOT NULL,
+    repo TEXT,
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX queue_events_by_age ON queue_events (created_at);
+
+CREATE TABLE claims (
+    id TEXT PRIMARY KEY,
+    agent_id TEXT NOT NULL UNIQUE,
+    worker_id TEXT NOT NULL,
+    principal BIGINT,
+    is_spawned BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    is_released BIGINT NOT NULL,
+    deadline BIGINT
+);
+CREATE INDEX claims_by_worker ON claims (worker_id);
+CREATE INDEX claims_by_deadline ON claims (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE leases (
+    worker_id TEXT PRIMARY KEY,
+    id TEXT NOT NULL,
+    pool TEXT NOT NULL,
+    slug TEXT NOT NULL,
+    principal BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    agent_id TEXT,
+    needs_teardown BIGINT NOT NULL,
+    reason TEXT,
+    message TEXT NOT NULL,
+    deadline BIGINT
+);
+CREATE INDEX leases_by_state ON leases (pool, state);
+CREATE INDEX unused_leases ON leases (pool, slug) WHERE agent_id IS NULL;
+CREATE INDEX leases_by_deadline ON leases (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE controls (
+    pool TEXT PRIMARY KEY,
+    max_workers BIGINT,
+    max_workers_until BIGINT NOT NULL,
+    failures BIGINT NOT NULL,
+    failure TEXT,
+    retry_at BIGINT NOT NULL
+);
+
+CREATE TABLE calls (
+    number BIGINT PRIMARY KEY,
+    agent_id TEXT NOT NULL,
+    id TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    is_background BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    claim_id TEXT,
+    instance TEXT,
+    is_cancelled BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    UNIQUE (agent_id, id)
+);
+CREATE INDEX calls_by_agent ON calls (agent_id, number);
+CREATE INDEX live_calls ON calls (agent_id) WHERE status IN ('queued', 'running');

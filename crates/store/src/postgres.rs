@@ -1,0 +1,100 @@
+//! PostgreSQL. Writers take turns through an advisory lock, as they do through SQLite's file lock.
+
+use std::sync::Arc;
+
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgPool, PgPoolOptions, PgRow};
+use sqlx::{AssertSqlSafe, Column as _, ConnectOptions, Row as _, TypeInfo};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::StoreError;
+use crate::column::Value;
+use crate::record::Row;
+
+/// The two locks have arbitrary numbers, which no other user of the database is likely to pick.
+const BEGIN: &str = "BEGIN; SELECT pg_advisory_xact_lock(31632281067152235)";
+const LOCK_FOR_HUB: &str = "SELECT pg_try_advisory_lock(31632281067152236)";
+
+#[derive(Clone)]
+pub(crate) struct Postgres {
+    pool: PgPool,
+    turn: Arc<Mutex<()>>,
+}
+
+impl Postgres {
+    pub(crate) async fn connect(url: &str) -> Result<Self, StoreError> {
+        let failed = |error: sqlx::Error| StoreError::Connect(Box::new(error));
+        let options: PgConnectOptions = url.parse().map_err(failed)?;
+        // A pool would retry for half a minute and then report only that it timed out.
+        options.connect().await.map_err(failed)?;
+        Ok(Self {
+            pool: PgPoolOptions::new().max_connections(8).connect_lazy_with(options),
+            turn: Arc::default(),
+        })
+    }
+
+    pub(crate) async fn read(&self) -> Result<Connection, StoreError> {
+        Ok(Connection::Reader(Box::pin(self.pool.acquire()).await.map_err(StoreError::statement)?))
+    }
+
+    pub(crate) async fn lock_for_hub(&self) -> Result<Option<PgConnection>, StoreError> {
+        let mut connection = self.pool.acquire().await.map_err(StoreError::statement)?.detach();
+        let is_free: bool = sqlx::query_scalar(LOCK_FOR_HUB)
+            .fetch_one(&mut connection)
+            .await
+            .map_err(StoreError::statement)?;
+        Ok(is_free.then_some(connection))
+    }
+
+    pub(crate) async fn begin(&self) -> Result<Connection, StoreError> {
+        let turn = Arc::clone(&self.turn).lock_owned().await;
+        let transaction = Box::pin(self.pool.begin_with(BEGIN)).await.map_err(StoreError::statement)?;
+        Ok(Connection::Writer { transaction: Some(transaction), _turn: turn })
+    }
+}
+
+pub(crate) enum Connection {
+    Reader(PoolConnection<sqlx::Postgres>),
+    Writer { transaction: Option<sqlx::Transaction<'static, sqlx::Postgres>>, _turn: OwnedMutexGuard<()> },
+}
+
+impl Connection {
+    pub(crate) async fn run(&mut self, sql: &str, values: Vec<Value<'_>>) -> sqlx::Result<Vec<Row>> {
+        let query = values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
+            Value::Integer(integer) => query.bind(integer),
+            // PostgreSQL's text cannot hold NUL. JSON escapes it, so only free-form messages can lose one.
+            Value::Text(text) => query.bind(text.map(|text| text.replace('\0', "\u{fffd}"))),
+        });
+        query.fetch_all(self.raw()).await?.iter().map(read).collect()
+    }
+
+    pub(crate) async fn define(&mut self, schema: &'static str) -> Result<(), StoreError> {
+        sqlx::raw_sql(schema).execute(self.raw()).await.map(drop).map_err(StoreError::statement)
+    }
+
+    pub(crate) async fn commit(&mut self) -> Result<(), StoreError> {
+        if let Self::Writer { transaction, .. } = self
+            && let Some(transaction) = transaction.take()
+        {
+            transaction.commit().await.map_err(StoreError::statement)?;
+        }
+        Ok(())
+    }
+
+    fn raw(&mut self) -> &mut PgConnection {
+        match self {
+            Self::Reader(connection) => connection,
+            Self::Writer { transaction, .. } => {
+                transaction.as_mut().expect("a committed session runs nothing")
+            }
+        }
+    }
+}
+
+fn read(row: &PgRow) -> sqlx::Result<Row> {
+    let cells = row.columns().iter().map(|column| match column.type_info().name() {
+        "INT8" => row.try_get(column.ordinal()).map(Value::Integer),
+        _ => row.try_get::<Option<String>, _>(column.ordinal()).map(|text| Value::Text(text.map(Into::into))),
+    });
+    Ok(Row(cells.collect::<sqlx::Result<Vec<_>>>()?.into_iter()))
+}

@@ -1,0 +1,85 @@
+//! Calls. A row is committed before its call is sent, and its id is kept for the agent's life.
+
+use paddock_protocol::calls::CallStatus;
+use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, Timestamp};
+
+use super::{Filter, Range};
+use crate::record::record;
+use crate::{Session, StoreError};
+
+record! {
+    /// A call.
+    pub struct CallRow in "calls" {
+        /// Its place in the order of arrival.
+        number: i64,
+        /// Whose it is.
+        agent_id: AgentId,
+        /// Unique within the agent.
+        id: CallId,
+        /// The tool's name.
+        tool: String,
+        /// The digest of its input, which tells a retry from a different call.
+        digest: String,
+        /// Whether its caller does not wait for it.
+        is_background: bool,
+        /// Where it is in its life.
+        status: CallStatus,
+        /// The seat that it was sent to.
+        claim_id: Option<ClaimId>,
+        /// The only process that may ever be sent it.
+        instance: Option<InstanceId>,
+        /// Whether its caller has asked it to stop.
+        is_cancelled: bool,
+        /// When it arrived.
+        created_at: Timestamp,
+        /// JSON: its input while it lives, then its outcome.
+        body: String,
+    }
+}
+
+impl Session {
+    /// One call.
+    pub async fn call(&mut self, agent: &AgentId, id: &CallId) -> Result<Option<CallRow>, StoreError> {
+        self.one("WHERE agent_id = $1 AND id = $2", &[agent, id]).await
+    }
+
+    /// One page of an agent's calls, newest first.
+    pub async fn calls(&mut self, agent: &AgentId, range: Range) -> Result<Vec<CallRow>, StoreError> {
+        let mut filter = Filter::default();
+        filter.and_with("agent_id = ?", agent);
+        self.all(&range.newest_first(&mut filter), &filter.params).await
+    }
+
+    /// An agent's queued and running calls, oldest first.
+    pub async fn live_calls(&mut self, agent: &AgentId) -> Result<Vec<CallRow>, StoreError> {
+        // Sorting here keeps the planner on the small index of live calls.
+        let mut calls: Vec<CallRow> =
+            self.all("WHERE agent_id = $1 AND status IN ('queued', 'running')", &[agent]).await?;
+        calls.sort_by_key(|call| call.number);
+        Ok(calls)
+    }
+
+    /// The name of a call's tool, if that call is running.
+    pub async fn running_tool(&mut self, agent: &AgentId, id: &CallId) -> Result<Option<String>, StoreError> {
+        self.scalar(
+            "SELECT tool FROM calls WHERE agent_id = $1 AND id = $2 AND status = 'running'",
+            &[agent, id],
+        )
+        .await
+    }
+
+    /// Gives a call its final status and outcome.
+    pub async fn finish_call(
+        &mut self,
+        agent: &AgentId,
+        id: &CallId,
+        status: CallStatus,
+        outcome: &str,
+    ) -> Result<(), StoreError> {
+        self.execute(
+            "UPDATE calls SET status = $3, body = $4 WHERE agent_id = $1 AND id = $2",
+            &[agent, id, &status, &outcome],
+        )
+        .await
+    }
+}
