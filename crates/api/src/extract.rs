@@ -1,0 +1,235 @@
+//! What handlers take from a request. Each refusal names the cause, and each type describes itself for OpenAPI.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::body::{Body as HttpBody, HttpBody as _};
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use paddock_hub::{Caller, Hub};
+use paddock_protocol::{AgentId, CallId, Invalid, RunId, WorkerId, json};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use url::form_urlencoded;
+
+use crate::error::{ApiError, Result};
+use crate::openapi::{Describe, Operation};
+
+/// How long the rest of a refused body is read. A client that is still sending would not see the refusal otherwise.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The caller, by Bearer or Basic authentication.
+pub(crate) struct Auth(pub(crate) Caller);
+
+impl FromRequestParts<Hub> for Auth {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, hub: &Hub) -> Result<Self> {
+        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let secret = header.and_then(secret_in).ok_or_else(|| {
+            let message = "send a key as `Authorization: Bearer KEY`; make one with `paddock keys create`";
+            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+        })?;
+        Ok(Self(hub.authenticate(&secret.into()).await?))
+    }
+}
+
+fn secret_in(header: &str) -> Option<String> {
+    let (scheme, credentials) = header.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(credentials.trim().to_owned());
+    }
+    let pair =
+        scheme.eq_ignore_ascii_case("basic").then(|| STANDARD_PAD_INDIFFERENT.decode(credentials.trim()))?;
+    Some(String::from_utf8(pair.ok()?).ok()?.split(':').next()?.to_owned())
+}
+
+impl Describe for Auth {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.needs_key();
+    }
+}
+
+/// An id in the path. One that is malformed names nothing, so it is a 404.
+pub(crate) struct In<T>(pub(crate) T);
+
+pub(crate) trait PathId: FromStr<Err = Invalid> {
+    const PARAMETER: &str;
+    const NOT_FOUND: &str;
+}
+
+macro_rules! path_ids {
+    ($($type:ty: $parameter:literal, $not_found:literal;)+) => {
+        $(impl PathId for $type {
+            const PARAMETER: &str = $parameter;
+            const NOT_FOUND: &str = $not_found;
+        })+
+    };
+}
+
+path_ids! {
+    AgentId: "id", "agent_not_found";
+    RunId: "runId", "run_not_found";
+    CallId: "callId", "call_not_found";
+    WorkerId: "workerId", "worker_not_found";
+}
+
+impl<T: PathId> FromRequestParts<Hub> for In<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, hub: &Hub) -> Result<Self> {
+        let not_found = |why: String| ApiError::new(StatusCode::NOT_FOUND, T::NOT_FOUND, why);
+        let params = RawPathParams::from_request_parts(parts, hub)
+            .await
+            .map_err(|error| not_found(error.body_text()))?;
+        let text = params.iter().find_map(|(name, value)| (name == T::PARAMETER).then_some(value));
+        text.unwrap_or_default().parse().map(Self).map_err(|invalid: Invalid| not_found(invalid.to_string()))
+    }
+}
+
+impl<T: PathId> Describe for In<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.text_parameter("path", T::PARAMETER);
+    }
+}
+
+/// The query string. A parameter with an empty value counts as left out.
+pub(crate) struct Query<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Hub> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Hub) -> Result<Self> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let given = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs.filter(|(_, value)| !value.is_empty()))
+            .finish();
+        let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(
+            form_urlencoded::parse(given.as_bytes()),
+        ));
+        parsed.map(Self).map_err(|error| ApiError::invalid(format!("in the query: {error}")))
+    }
+}
+
+impl<T: JsonSchema> Describe for Query<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.query::<T>();
+    }
+}
+
+/// The `Last-Event-ID` header of a resumed event stream.
+pub(crate) struct LastEventId(pub(crate) Option<String>);
+
+impl FromRequestParts<Hub> for LastEventId {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Hub) -> Result<Self> {
+        let value = parts.headers.get("last-event-id").filter(|value| !value.is_empty());
+        Ok(Self(value.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())))
+    }
+}
+
+impl Describe for LastEventId {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.text_parameter("header", "Last-Event-ID");
+    }
+}
+
+/// A JSON body of at most `LIMIT` bytes, whatever its content type says. An empty one reads as `{}`.
+pub(crate) struct Body<T, const LIMIT: usize = { 1 << 20 }>(pub(crate) T);
+
+impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Hub> for Body<T, LIMIT> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Hub) -> Result<Self> {
+        let mut upload = Upload::from(request);
+        let too_large = || {
+            let message = format!(
+                "the body is over the limit of {} MiB; send a large file by `PUT /files`",
+                LIMIT >> 20
+            );
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        };
+        if upload.announced_bytes() > LIMIT as u64 {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::new();
+        while let Some(chunk) = upload.next().await? {
+            if bytes.len() + chunk.len() > LIMIT {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        let document = if bytes.is_empty() { b"{}" } else { bytes.as_slice() };
+        json::from_slice(document)
+            .map(Self)
+            .map_err(|invalid| ApiError::invalid(format!("in the body: {invalid}")))
+    }
+}
+
+impl<T: JsonSchema, const LIMIT: usize> Describe for Body<T, LIMIT> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.json_body::<T>();
+    }
+}
+
+/// A body of raw bytes, as they arrive.
+pub(crate) struct Upload {
+    body: HttpBody,
+    is_being_sent: bool,
+}
+
+impl Upload {
+    pub(crate) fn announced_bytes(&self) -> u64 {
+        self.body.size_hint().lower()
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>> {
+        self.is_being_sent = true;
+        while let Some(frame) = self.body.frame().await {
+            let frame = frame.map_err(|error| ApiError::invalid(format!("the body broke off: {error}")))?;
+            if let Ok(bytes) = frame.into_data() {
+                return Ok(Some(bytes));
+            }
+        }
+        self.is_being_sent = false;
+        Ok(None)
+    }
+}
+
+impl From<Request> for Upload {
+    fn from(request: Request) -> Self {
+        // A client that asks first sends nothing until the body is read.
+        Self { is_being_sent: !request.headers().contains_key(header::EXPECT), body: request.into_body() }
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if self.is_being_sent && !self.body.is_end_stream() {
+            let mut rest = std::mem::take(&mut self.body);
+            tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {
+                while let Some(Ok(_)) = rest.frame().await {}
+            }));
+        }
+    }
+}
+
+impl FromRequest<Hub> for Upload {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Hub) -> Result<Self> {
+        Ok(request.into())
+    }
+}
+
+impl Describe for Upload {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.raw_body();
+    }
+}

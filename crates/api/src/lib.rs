@@ -1,0 +1,28 @@
+//! The hub's HTTP face: the fleet API, the agents API, calls, and the workers' link.
+//!
+//! ```
+//! use paddock_hub::{Config, Hub};
+//! use paddock_store::Store;
+//! use tokio::net::TcpListener;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let listener = TcpListener::bind("127.0.0.1:0").await?;
+//! let config = Config::new(&format!("http://{}", listener.local_addr()?));
+//! let hub = Hub::start(Store::sqlite(&dir.path().join("hub.db")).await?, config).await?;
+//! # let until = async {};
+//! paddock_api::serve(listener, paddock_api::router(hub), until).await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod error;
+mod extract;
+mod openapi;
+mod reply;
+mod routes;
+mod server;
+
+pub use routes::{openapi, router};
+pub use server::serve;

@@ -1,0 +1,51 @@
+//! All routes.
+
+mod agents;
+mod calls;
+mod fleet;
+mod link;
+mod team;
+
+use axum::extract::State;
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::get;
+use axum::{Json, Router};
+use paddock_hub::Hub;
+use serde_json::{Value, json};
+
+use crate::error::{ApiError, Result};
+use crate::openapi::Routes;
+
+/// The whole API of `hub`.
+pub fn router(hub: Hub) -> Router {
+    documented()
+        .router
+        .route(paddock_protocol::link::PATH, get(link::upgrade))
+        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+        .route("/readyz", get(ready))
+        .route("/openapi.json", get(async || Json(openapi())))
+        .fallback(async |uri: Uri| {
+            let message = format!("there is no route {}; /openapi.json lists them", uri.path());
+            ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            let message = format!("{} does not take {method}; see /openapi.json", uri.path());
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+        })
+        .with_state(hub)
+}
+
+/// The OpenAPI 3.1 document of [`router`].
+pub fn openapi() -> Value {
+    documented().document()
+}
+
+fn documented() -> Routes {
+    agents::routes().merge(calls::routes()).merge(fleet::routes()).merge(team::routes())
+}
+
+async fn ready(State(hub): State<Hub>) -> Result<Json<Value>> {
+    let checked = hub.check().await;
+    checked.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.code, error.message))?;
+    Ok(Json(json!({"status": "ok"})))
+}

@@ -1,0 +1,45 @@
+//! The caller's identity, members, sub-tokens and settings.
+
+use axum::Json;
+use paddock_protocol::agents::Page;
+use paddock_protocol::team::{Me, Member, NewSubToken, Settings, SubToken};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::error::Result;
+use crate::extract::{Auth, Body};
+use crate::openapi::Routes;
+
+pub(super) fn routes() -> Routes {
+    Routes::default()
+        .add("GET /v1/me", "Read whose key this is", get_me)
+        .add("POST /v1/sub-tokens", "Make a token that acts as one member for an hour", create_sub_token)
+        .add("GET /v1/team/members", "List the team's members", list_members)
+        .add("GET /v1/team/settings", "Read the team's settings", get_settings)
+        .add("PATCH /v1/team/settings", "Change some of the team's settings", update_settings)
+}
+
+/// The settings to change. `null` puts one back to its default.
+#[derive(Deserialize, JsonSchema)]
+struct SettingsPatch(#[schemars(with = "Settings")] Map<String, Value>);
+
+async fn get_me(Auth(caller): Auth) -> Result<Json<Me>> {
+    Ok(Json(caller.me().await?))
+}
+
+async fn create_sub_token(Auth(caller): Auth, Body(new): Body<NewSubToken>) -> Result<Json<SubToken>> {
+    Ok(Json(caller.create_sub_token(new).await?))
+}
+
+async fn list_members(Auth(caller): Auth) -> Result<Json<Page<Member>>> {
+    Ok(Json(caller.members().await?.into()))
+}
+
+async fn get_settings(Auth(caller): Auth) -> Result<Json<Settings>> {
+    Ok(Json(caller.settings().await?))
+}
+
+async fn update_settings(Auth(caller): Auth, Body(patch): Body<SettingsPatch>) -> Result<Json<Settings>> {
+    Ok(Json(caller.update_settings(patch.0).await?))
+}

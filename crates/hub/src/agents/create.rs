@@ -1,0 +1,204 @@
+//! Checking a new agent, and deciding where it runs.
+
+use std::collections::BTreeSet;
+
+use paddock_protocol::agents::{AgentStatus, CreatedAgent, Env, EnvKind, NewAgent};
+use paddock_protocol::routing::LabelSet;
+use paddock_protocol::team::Settings;
+use paddock_protocol::{AgentId, Label, PoolName, RunId};
+use paddock_store::{AgentRow, AgentSpec, Json, PoolRow, Queue, Session};
+
+use super::runs::{no_model, view_run};
+use crate::caller::join;
+use crate::change::Change;
+use crate::fleet::is_stale;
+use crate::lifecycle::needs;
+use crate::team::check_turn_timeout;
+use crate::{Caller, Fault, HubError, Result};
+
+const MAX_REPOS: usize = 20;
+const MAX_LABELS: usize = 64;
+/// A request's labels are one index entry, and PostgreSQL takes about 2.7 kB.
+const MAX_LABEL_BYTES: usize = 2000;
+
+impl Caller {
+    /// Makes an agent, opens its first run and queues its request.
+    pub async fn create_agent(&self, mut new: NewAgent) -> Result<CreatedAgent> {
+        self.require_agents()?;
+        check(&new)?;
+        self.require_repos(new.repos.iter().map(|repo| &repo.url))?;
+
+        let mut change = self.change().await?;
+        let settings = change.store.settings().await?;
+        let (queue, env) = self.route(&mut change, &settings, &mut new).await?;
+        let id = new.agent_id.unwrap_or_else(AgentId::random);
+        if change.store.agent(&id).await?.is_some() {
+            return Err(Fault::Conflict.error("agent_id_conflict", format!("an agent `{id}` exists already")));
+        }
+        let agent = AgentRow {
+            number: change.store.next_number::<AgentRow>().await?,
+            id,
+            owner: self.credential.principal,
+            via: self.via(),
+            queue,
+            spec: Json(AgentSpec { name: new.name, env, repos: new.repos, labels: new.labels }),
+            status: AgentStatus::Idle,
+            run_id: RunId::random(),
+            turn_timeout_seconds: new.turn_timeout_seconds.unwrap_or(settings.turn_timeout_seconds),
+            workspace: None,
+            owes_reset_notice: false,
+            created_at: change.now,
+            updated_at: change.now,
+        };
+        check_needs(&mut change.store, &agent).await?;
+        let agent = change.open_run(agent).await?;
+        let run = view_run(change.latest_run(&agent).await?);
+        let agent = self.view_agent(&mut change.store, agent).await?;
+        change.commit().await?;
+        Ok(CreatedAgent { agent, run })
+    }
+
+    async fn route(
+        &self,
+        change: &mut Change,
+        settings: &Settings,
+        new: &mut NewAgent,
+    ) -> Result<(Queue, Env)> {
+        let pool_label = new.labels.extract_if(.., |label| label.key() == Label::POOL).last();
+        let opts_in = new.env.is_some() || pool_label.is_some() || new.use_private_worker == Some(true);
+        if !opts_in && !settings.require_self_hosted {
+            return Err(no_cloud(
+                "this team does not require self-hosted workers, so a request must ask for one",
+            ));
+        }
+        let env = new.env.take().unwrap_or(Env { kind: EnvKind::Pool, name: None });
+        let (queue, name) = match env.kind {
+            EnvKind::Cloud => return Err(no_cloud("`env.type` is `cloud`")),
+            EnvKind::Machine => {
+                let name =
+                    env.name.ok_or_else(|| HubError::invalid("`env.name` must name one of your machines"))?;
+                new.labels.push(Label::new(Label::NAME, &name)?);
+                (Queue::Personal(self.credential.principal), name)
+            }
+            EnvKind::Pool => {
+                let labelled = pool_label.map(|label| label.value().to_owned());
+                if labelled.is_some() && env.name.is_some() && labelled != env.name {
+                    return Err(HubError::invalid("`env.name` and the `pool` label name different pools"));
+                }
+                let pool = match env.name.or(labelled) {
+                    Some(name) => name.parse()?,
+                    None => self.default_pool(change, settings, new).await?,
+                };
+                self.require_queue(&Queue::Pool(pool.clone()))?;
+                self.check_pool(&mut change.store, &pool, new).await?;
+                (Queue::Pool(pool.clone()), pool.to_string())
+            }
+        };
+        self.require_queue(&queue)?;
+        Ok((queue, Env { kind: env.kind, name: Some(name) }))
+    }
+
+    /// The team's default if it serves the repository, else another pool in use that does, else the default anyway.
+    async fn default_pool(
+        &self,
+        change: &mut Change,
+        settings: &Settings,
+        new: &NewAgent,
+    ) -> Result<PoolName> {
+        let Some(default) = settings.default_pool.clone() else { return Ok(PoolName::default()) };
+        let slug = new.repos.first().map(|repo| repo.url.slug());
+        let mut rows = change.store.pools().await?;
+        rows.retain(|row| row.owner.is_none() && self.reaches_pool(&row.name));
+        let serves = |row: &&PoolRow| slug.as_ref() == Some(&row.slug);
+        let is_default = |row: &&PoolRow| row.name == default;
+        let chosen = (rows.iter().filter(is_default).find(serves))
+            .or_else(|| rows.iter().filter(serves).find(|row| !is_stale(row, change.now)))
+            .or_else(|| rows.iter().filter(is_default).find(|row| row.slug.is_empty() || slug.is_none()));
+        Ok(chosen.map(|row| row.name.clone()).unwrap_or_default())
+    }
+
+    async fn check_pool(&self, store: &mut Session, pool: &PoolName, new: &NewAgent) -> Result<()> {
+        let rows = store.team_pool(pool).await?;
+        if rows.is_empty() {
+            let known = store
+                .pools()
+                .await?
+                .into_iter()
+                .filter(|row| row.owner.is_none() && self.reaches_pool(&row.name));
+            let known = join(known.map(|row| row.name).collect::<BTreeSet<_>>().into_iter().take(20));
+            return Err(HubError::invalid(format!(
+                "there is no pool `{pool}` (known: {known}); start a worker or controller with `--pool {pool}`, \
+                 or run `paddock pools create {pool}`"
+            )));
+        }
+        let is_named_any_repo = *pool != PoolName::default() && rows.iter().any(|row| row.slug.is_empty());
+        if new.repos.len() > 1 && !is_named_any_repo {
+            return Err(HubError::invalid("more than one of `repos` needs a named any-repo pool"));
+        }
+        Ok(())
+    }
+}
+
+impl Change {
+    /// Applies the team's switches to a new run.
+    pub(crate) async fn require_allowed(&mut self, queue: &Queue) -> Result<()> {
+        let settings = self.store.settings().await?;
+        let (is_allowed, setting) = match queue {
+            Queue::Pool(_) => (settings.allow_self_hosted, "allowSelfHosted"),
+            Queue::Personal(_) => (settings.allow_personal_workers, "allowPersonalWorkers"),
+        };
+        let message =
+            || format!("the team's `{setting}` setting is off; an admin can change it at /v1/team/settings");
+        if is_allowed { Ok(()) } else { Err(Fault::Forbidden.error("feature_unavailable", message())) }
+    }
+}
+
+fn check(new: &NewAgent) -> Result<()> {
+    if new.prompt.is_some() {
+        return Err(no_model());
+    }
+    if new.use_private_worker == Some(false) {
+        return Err(no_cloud("`usePrivateWorker` is false"));
+    }
+    if !new.env_vars.is_empty() || !new.mcp_servers.is_empty() {
+        return Err(Fault::Forbidden
+            .error("feature_unavailable", "this hub supports neither `envVars` nor `mcpServers`"));
+    }
+    if new.name.as_ref().is_some_and(|name| !(1..=100).contains(&name.chars().count())) {
+        return Err(HubError::invalid("`name` must have 1 to 100 characters"));
+    }
+    if new.repos.len() > MAX_REPOS || new.labels.len() > MAX_LABELS {
+        return Err(HubError::invalid(format!(
+            "an agent may have {MAX_REPOS} `repos` and {MAX_LABELS} `labels`"
+        )));
+    }
+    new.turn_timeout_seconds.map_or(Ok(()), check_turn_timeout)
+}
+
+async fn check_needs(store: &mut Session, agent: &AgentRow) -> Result<()> {
+    let needs = needs(agent);
+    if LabelSet::new(&needs).as_str().len() > MAX_LABEL_BYTES {
+        return Err(HubError::invalid(format!(
+            "`labels` and repository names may take {MAX_LABEL_BYTES} bytes in all"
+        )));
+    }
+    // No controller starts a personal worker, so such a request fails rather than waits.
+    if agent.queue.pool().is_none() {
+        let machines = store.worker_groups(&agent.queue).await?;
+        if !machines.iter().any(|machine| needs.iter().all(|need| machine.labels.meets(need))) {
+            let message = format!(
+                "you have no connected machine with {}; run `worker --name NAME start` on it",
+                join(needs)
+            );
+            return Err(HubError::invalid(message));
+        }
+    }
+    Ok(())
+}
+
+fn no_cloud(cause: &str) -> HubError {
+    let message = format!(
+        "{cause}, and this hub has no managed cloud; set `env` to {{\"type\": \"pool\", \"name\": POOL}}"
+    );
+    Fault::Invalid.error("self_hosted_required", message)
+}

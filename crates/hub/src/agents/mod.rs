@@ -1,0 +1,114 @@
+//! Agents: reading, archiving and deleting them.
+
+mod create;
+mod runs;
+mod waiting;
+
+use paddock_protocol::AgentId;
+use paddock_protocol::agents::{Agent, AgentEvent, AgentStatus, Page, PageQuery, RunStatus};
+use paddock_store::{AgentFilter, AgentRow, Session};
+
+use crate::change::Change;
+use crate::paging::Paging;
+use crate::{Caller, Result};
+
+/// How many of a timeline's newest lines are shown.
+const TIMELINE_LINES: i64 = 1000;
+
+impl Caller {
+    /// One agent.
+    pub async fn agent(&self, id: &AgentId) -> Result<Agent> {
+        let mut store = self.read().await?;
+        let agent = self.own_agent(&mut store, id).await?;
+        self.view_agent(&mut store, agent).await
+    }
+
+    /// One page of the caller's agents, or of all for an admin, newest first.
+    pub async fn list_agents(&self, query: &PageQuery, include_archived: bool) -> Result<Page<Agent>> {
+        self.require_agents()?;
+        let paging = Paging::of(query)?;
+        let owner = (!self.is_admin()).then_some(self.credential.principal);
+        let filter =
+            AgentFilter { owner, via: self.via(), queues: self.queues(), hide_archived: !include_archived };
+        let mut store = self.read().await?;
+        let page = paging.page(store.agents(&filter, paging.range()).await?, |agent| agent.number);
+        let mut items = Vec::new();
+        for agent in page.items.into_iter().filter(|agent| self.reaches_agent(agent)) {
+            items.push(self.view_agent(&mut store, agent).await?);
+        }
+        Ok(Page { items, next_cursor: page.next_cursor })
+    }
+
+    /// An agent's timeline, oldest first.
+    pub async fn timeline(&self, id: &AgentId) -> Result<Vec<AgentEvent>> {
+        let mut store = self.read().await?;
+        self.own_agent(&mut store, id).await?;
+        let lines = store.timeline(id, TIMELINE_LINES).await?.into_iter();
+        Ok(lines
+            .map(|line| AgentEvent { kind: line.kind, message: line.message, created_at: line.created_at })
+            .collect())
+    }
+
+    /// Cancels the agent's run, ends its claim, and refuses new runs until it is unarchived.
+    pub async fn archive_agent(&self, id: &AgentId) -> Result<()> {
+        let mut change = self.change().await?;
+        if self.own_agent(&mut change.store, id).await?.status != AgentStatus::Archived {
+            let agent = change.shut_down(id, "the agent was archived").await?;
+            change.note(id, "archived", "archived").await?;
+            change.save(&AgentRow { status: AgentStatus::Archived, updated_at: change.now, ..agent }).await?;
+        }
+        change.commit().await
+    }
+
+    /// Lets an archived agent take runs again.
+    pub async fn unarchive_agent(&self, id: &AgentId) -> Result<()> {
+        let mut change = self.change().await?;
+        let agent = self.own_agent(&mut change.store, id).await?;
+        if agent.status == AgentStatus::Archived {
+            change.note(id, "unarchived", "unarchived").await?;
+            change.save(&AgentRow { status: AgentStatus::Idle, updated_at: change.now, ..agent }).await?;
+        }
+        change.commit().await
+    }
+
+    /// Removes an agent for good, with its runs, calls and timeline.
+    pub async fn delete_agent(&self, id: &AgentId) -> Result<()> {
+        let mut change = self.change().await?;
+        self.own_agent(&mut change.store, id).await?;
+        let agent = change.shut_down(id, "the agent was deleted").await?;
+        change.store.erase_agent(&agent).await?;
+        change.make_durable();
+        change.commit().await
+    }
+
+    async fn view_agent(&self, store: &mut Session, agent: AgentRow) -> Result<Agent> {
+        let claim = store.claim_of(&agent.id).await?;
+        let (waiting, awake) = waiting::explain(store, &agent, claim.as_ref()).await?;
+        let spec = agent.spec.0;
+        Ok(Agent {
+            url: format!("{}/v1/agents/{}", self.hub.0.config.public_url, agent.id),
+            id: agent.id,
+            name: spec.name,
+            status: agent.status,
+            env: spec.env,
+            repos: spec.repos,
+            labels: spec.labels,
+            created_at: agent.created_at,
+            updated_at: agent.updated_at,
+            latest_run_id: agent.run_id,
+            worker_id: claim.map(|claim| claim.worker_id),
+            waiting,
+            awake,
+        })
+    }
+}
+
+impl Change {
+    async fn shut_down(&mut self, id: &AgentId, why: &str) -> Result<AgentRow> {
+        self.end_run(id, RunStatus::Cancelled, None).await?;
+        if let Some(claim) = self.store.claim_of(id).await? {
+            self.end_claim(claim, why).await?;
+        }
+        self.agent(id).await
+    }
+}

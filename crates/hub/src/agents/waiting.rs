@@ -1,0 +1,167 @@
+//! The one answer to "why is my agent waiting?", and to "why does it still hold a worker?".
+
+use paddock_protocol::agents::{AgentStatus, Awake, AwakeReason, WaitReason, Waiting};
+use paddock_protocol::link::Readiness;
+use paddock_protocol::{Label, Timestamp};
+use paddock_store::{AgentRow, ClaimRow, ClaimState, Presence, Session, WorkerGroup};
+
+use crate::caller::join;
+use crate::hub::now;
+use crate::lifecycle::{Activity, needs};
+use crate::{HubError, Result};
+
+pub(super) async fn explain(
+    store: &mut Session,
+    agent: &AgentRow,
+    claim: Option<&ClaimRow>,
+) -> Result<(Option<Waiting>, Option<Awake>)> {
+    let seat = claim.filter(|claim| claim.state == ClaimState::Seated);
+    let awake = match seat {
+        Some(seat) => Some(why_awake(store, agent, seat).await?),
+        None => None,
+    };
+    if agent.status != AgentStatus::Active {
+        return Ok((None, awake));
+    }
+    let queued_until = store.request(&agent.id).await?.map(|request| request.deadline);
+    if let Some(claim) = claim {
+        return Ok((wait_for_worker(store, claim, queued_until).await?, awake));
+    }
+    let for_workers = wait_in_queue(store, agent).await?;
+    let (reason, message) = wait_for_controller(store, agent, for_workers.0).await?.unwrap_or(for_workers);
+    Ok((Some(Waiting { reason, message, deadline_at: queued_until }), None))
+}
+
+async fn why_awake(store: &mut Session, agent: &AgentRow, seat: &ClaimRow) -> Result<Awake> {
+    let activity = Activity::of(store, &agent.id).await?;
+    let (reason, until_at) = match activity.background_until.filter(|until| *until > now()) {
+        _ if activity.has_foreground => (AwakeReason::CallRunning, None),
+        _ if agent.status != AgentStatus::Active => (AwakeReason::IdleTimer, seat.deadline),
+        Some(until) => (AwakeReason::BackgroundCall, Some(until)),
+        None => {
+            (AwakeReason::RunOpen, store.run(&agent.id, &agent.run_id).await?.and_then(|run| run.deadline))
+        }
+    };
+    Ok(Awake { reason, until_at })
+}
+
+async fn wait_for_worker(
+    store: &mut Session,
+    claim: &ClaimRow,
+    queued_until: Option<Timestamp>,
+) -> Result<Option<Waiting>> {
+    let id = &claim.worker_id;
+    let (reason, message, deadline_at) = match claim.state {
+        ClaimState::Starting => (
+            WaitReason::Starting,
+            format!("a controller is starting worker {id}"),
+            claim.deadline.or(store.lease(id).await?.and_then(|lease| lease.deadline)),
+        ),
+        ClaimState::Offline => (
+            WaitReason::Waking,
+            format!("its worker {id} is offline, and a controller may wake it"),
+            queued_until,
+        ),
+        ClaimState::Seated => {
+            let worker = store.worker(id).await?.ok_or_else(|| HubError::missing("workers"))?;
+            match (worker.presence, worker.readiness) {
+                (Presence::Away, _) => (
+                    WaitReason::Waking,
+                    format!("its worker {id} has lost its link and may reconnect"),
+                    worker.deadline,
+                ),
+                (_, Readiness::Draining) => (
+                    WaitReason::AllBusy,
+                    format!("its worker {id} is draining; new calls wait for the next one"),
+                    None,
+                ),
+                _ => return Ok(None),
+            }
+        }
+    };
+    Ok(Some(Waiting { reason, message, deadline_at }))
+}
+
+/// What a controller is doing about the wait, if that says more than the workers that are connected.
+async fn wait_for_controller(
+    store: &mut Session,
+    agent: &AgentRow,
+    otherwise: WaitReason,
+) -> Result<Option<(WaitReason, String)>> {
+    let Some(pool) = agent.queue.pool() else { return Ok(None) };
+    let (control, leases) = (store.control(pool).await?, store.count_leases(pool).await?);
+    let own_failure = store.run(&agent.id, &agent.run_id).await?.and_then(|run| run.spawn_failure);
+    let cap = control.max_workers.filter(|cap| {
+        now() < control.max_workers_until && leases.active + leases.stopping >= i64::from(*cap)
+    });
+    // More of the same workers would not help with these two.
+    let lacks_workers = !matches!(otherwise, WaitReason::NoMatch | WaitReason::WorkersSpent);
+    Ok(match (own_failure.or(control.failure.filter(|_| lacks_workers)), cap) {
+        (Some(cause), _) => Some((
+            WaitReason::SpawnFailed,
+            format!("starting a worker failed, and will be tried again: {cause}"),
+        )),
+        (_, Some(cap)) if lacks_workers => Some((
+            WaitReason::AtCapacity,
+            format!("pool `{pool}` has the {cap} workers that its controller's --max-workers allows"),
+        )),
+        _ if lacks_workers && leases.starting > 0 => {
+            Some((WaitReason::Starting, format!("a controller is starting workers for pool `{pool}`")))
+        }
+        _ => None,
+    })
+}
+
+async fn wait_in_queue(store: &mut Session, agent: &AgentRow) -> Result<(WaitReason, String)> {
+    let groups = store.worker_groups(&agent.queue).await?;
+    let place = agent.queue.pool().map_or("your machines".to_owned(), |pool| format!("pool `{pool}`"));
+    if groups.is_empty() {
+        let how = agent.queue.pool().map_or("`worker start`".to_owned(), |pool| {
+            format!("`worker --pool {pool} start` or `controller --pool {pool} --spawn PATH`")
+        });
+        return Ok((WaitReason::NoWorkers, format!("no worker is connected to {place}; run {how}")));
+    }
+
+    let needs = needs(agent);
+    let matching: Vec<_> =
+        groups.iter().filter(|group| needs.iter().all(|need| group.labels.meets(need))).collect();
+    if matching.is_empty() {
+        return Ok((WaitReason::NoMatch, format!("no worker of {place} {}", mismatch(&groups, &needs))));
+    }
+    let count: i64 = matching.iter().map(|group| group.count).sum();
+    let spent = matching.iter().find(|group| group.readiness == Readiness::Spent);
+    let detail = match spent {
+        Some(group) => store
+            .worker(&group.example)
+            .await?
+            .map(|worker| format!("; worker {} is spent: {}", worker.id, worker.message)),
+        None => None,
+    };
+    Ok(if matching.iter().all(|group| group.readiness == Readiness::Spent) {
+        (
+            WaitReason::WorkersSpent,
+            format!("every matching worker of {place} ({count}) is spent{}", detail.unwrap_or_default()),
+        )
+    } else {
+        let message = format!("every matching worker of {place} ({count}) is in use, cordoned or draining");
+        (WaitReason::AllBusy, message + &detail.unwrap_or_default())
+    })
+}
+
+/// Names the labels that nobody has, with what the workers do have under those keys.
+fn mismatch(groups: &[WorkerGroup], needs: &[Label]) -> String {
+    let unmet: Vec<_> =
+        needs.iter().filter(|need| !groups.iter().any(|group| group.labels.meets(need))).collect();
+    if unmet.is_empty() {
+        return format!("has all of {} together", join(needs));
+    }
+    let mut offered: Vec<_> =
+        groups.iter().flat_map(|group| group.labels.lines()).map(str::trim_end).collect();
+    offered.sort_unstable_by_key(|line| {
+        (!unmet.iter().any(|need| line.split('=').next() == Some(need.key())), *line)
+    });
+    offered.dedup();
+    offered.truncate(12);
+    let offered = if offered.is_empty() { "no labels".to_owned() } else { join(offered) };
+    format!("has {}; its workers have {offered}", join(unmet))
+}

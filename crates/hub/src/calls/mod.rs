@@ -1,0 +1,167 @@
+//! The one path for a call, whichever face it came in by.
+
+mod files;
+mod streams;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use paddock_credentials::digest;
+use paddock_protocol::agents::{AgentStatus, Page, PageQuery};
+use paddock_protocol::calls::{Call, CallStatus, NewCall, Outcome};
+use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_transfer};
+use paddock_protocol::{AgentId, CallId, json};
+use paddock_store::{CallRow, Session};
+use tokio::time::timeout;
+
+pub use files::{FileDownload, FileUpload};
+
+use crate::paging::Paging;
+use crate::relay::CallWatch;
+use crate::{Caller, Fault, HubError, Result};
+
+impl Caller {
+    /// The tools that an agent can call. Listing them takes no worker.
+    pub async fn tools(&self, agent: &AgentId) -> Result<Vec<ToolSpec>> {
+        static SPECS: LazyLock<Vec<ToolSpec>> =
+            LazyLock::new(|| BUILT_IN.iter().map(|tool| (tool.spec)()).collect());
+        let mut store = self.read().await?;
+        let agent = self.own_agent(&mut store, agent).await?;
+        let mut names = BTreeSet::new();
+        let tools = SPECS.iter().cloned().chain(store.extra_tools(&agent.queue).await?);
+        Ok(tools.filter(|tool| names.insert(tool.name.clone())).collect())
+    }
+
+    /// Runs a call at most once, and waits up to `wait` for it to end, or to start if it is a background call.
+    ///
+    /// A call whose id is known attaches to the first. Dropping the future never cancels the call.
+    pub async fn call(&self, agent: &AgentId, new: NewCall, wait: Duration) -> Result<Call> {
+        if is_transfer(&new.tool) {
+            return Err(HubError::invalid(format!(
+                "`tool`: `{}` is reserved; use the `/files` route",
+                new.tool
+            )));
+        }
+        let (mut watch, row) = self.submit(agent, new).await?;
+        let row = match row {
+            Submitted::Earlier(row) if row.status.is_final() => return view(row),
+            Submitted::Earlier(row) if row.is_background && row.status == CallStatus::Running => {
+                return view(row);
+            }
+            Submitted::Earlier(row) | Submitted::New(row) => row,
+        };
+        let started =
+            || Call { call_id: row.id.clone(), tool: row.tool.clone(), outcome: CallStatus::Running.into() };
+        let answer = watch
+            .until(|progress| if progress.has_started { Some(started()) } else { progress.ended.clone() });
+        match timeout(wait, answer).await {
+            Ok(Some(call)) => Ok(call),
+            _ => view(self.own_call(&mut self.read().await?, agent, &row.id).await?),
+        }
+    }
+
+    /// A call's record, after waiting up to `wait` for it to end.
+    pub async fn get_call(&self, agent: &AgentId, id: &CallId, wait: Duration) -> Result<Call> {
+        let mut watch = CallWatch::new(&self.hub, agent, id);
+        let row = self.own_call(&mut self.read().await?, agent, id).await?;
+        if row.status.is_final() || wait.is_zero() {
+            return view(row);
+        }
+        match timeout(wait, watch.until(|progress| progress.ended.clone())).await {
+            Ok(Some(call)) => Ok(call),
+            _ => view(self.own_call(&mut self.read().await?, agent, id).await?),
+        }
+    }
+
+    /// One page of an agent's calls, newest first.
+    pub async fn list_calls(&self, agent: &AgentId, query: &PageQuery) -> Result<Page<Call>> {
+        let paging = Paging::of(query)?;
+        let mut store = self.read().await?;
+        self.own_agent(&mut store, agent).await?;
+        let page = paging.page(store.calls(agent, paging.range()).await?, |call| call.number);
+        Ok(Page {
+            items: page.items.into_iter().map(view).collect::<Result<_>>()?,
+            next_cursor: page.next_cursor,
+        })
+    }
+
+    /// Stops a call and all that it started. Repeating it, or cancelling a call that has ended, changes nothing.
+    pub async fn cancel_call(&self, agent: &AgentId, id: &CallId) -> Result<Call> {
+        let mut change = self.change().await?;
+        let row = self.own_call(&mut change.store, agent, id).await?;
+        change.cancel_call(row).await?;
+        change.commit().await?;
+        self.get_call(agent, id, Duration::ZERO).await
+    }
+
+    async fn submit(&self, agent: &AgentId, new: NewCall) -> Result<(CallWatch, Submitted)> {
+        if new.tool.is_empty() || new.tool.len() > 200 || new.tool.contains(char::is_control) {
+            return Err(HubError::invalid("`tool` must be a name of 1 to 200 bytes"));
+        }
+        let id = new.call_id.unwrap_or_else(CallId::random);
+        // Objects are written with sorted keys, so the digest does not depend on the caller's order.
+        let body = new.input.to_string();
+        let digest = digest(&body);
+        let checked = BUILT_IN
+            .iter()
+            .find(|tool| tool.name == new.tool)
+            .map_or(Ok(()), |tool| (tool.check)(&new.input));
+        let watch = CallWatch::new(&self.hub, agent, &id);
+
+        let mut change = self.change().await?;
+        let mut agent = self.own_agent(&mut change.store, agent).await?;
+        if let Some(earlier) = change.store.call(&agent.id, &id).await? {
+            if earlier.tool != new.tool || earlier.digest != digest {
+                let message =
+                    format!("call `{id}` exists with another tool or input; a new call needs a new `callId`");
+                return Err(Fault::Conflict.error("conflict", message));
+            }
+            return Ok((watch, Submitted::Earlier(earlier)));
+        }
+        let row = CallRow {
+            number: change.store.next_number::<CallRow>().await?,
+            agent_id: agent.id.clone(),
+            id,
+            is_background: new.tool == Shell::NAME && new.input["background"] == true,
+            tool: new.tool,
+            digest,
+            status: CallStatus::Queued,
+            claim_id: None,
+            instance: None,
+            is_cancelled: false,
+            created_at: change.now,
+            body: String::new(),
+        };
+        if let (Err(invalid), AgentStatus::Active | AgentStatus::Idle) = (checked, agent.status) {
+            change.end_call(row.clone(), invalid.into()).await?;
+        } else {
+            if agent.status != AgentStatus::Active {
+                agent = change.open_run(agent).await?;
+            }
+            change.dispatch(&mut agent, vec![CallRow { body, ..row.clone() }]).await?;
+        }
+        change.commit().await?;
+        Ok((watch, Submitted::New(row)))
+    }
+
+    async fn own_call(&self, store: &mut Session, agent: &AgentId, id: &CallId) -> Result<CallRow> {
+        self.own_agent(store, agent).await?;
+        let call = store.call(agent, id).await?;
+        call.ok_or_else(|| Fault::NotFound.error("call_not_found", format!("the agent has no call `{id}`")))
+    }
+}
+
+enum Submitted {
+    New(CallRow),
+    Earlier(CallRow),
+}
+
+fn view(row: CallRow) -> Result<Call> {
+    let outcome = if row.status.is_final() {
+        json::from_slice::<Outcome>(row.body.as_bytes()).map_err(|_| HubError::missing("calls.body"))?
+    } else {
+        row.status.into()
+    };
+    Ok(Call { call_id: row.id, tool: row.tool, outcome })
+}

@@ -1,0 +1,43 @@
+//! The hub: who may do what, which worker serves which agent, and the relay between callers and workers.
+//!
+//! It knows nothing of HTTP. A face, such as `paddock-api`, turns a secret into a [`Caller`] and calls its methods.
+//!
+//! ```
+//! use paddock_credentials::{NewKey, create_key};
+//! use paddock_hub::{Config, Hub};
+//! use paddock_protocol::{agents::NewAgent, team::Role};
+//! use paddock_store::Store;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let store = Store::sqlite(&dir.path().join("hub.db")).await?;
+//! let (_, key) = create_key(&store, NewKey::new(Role::User), std::time::SystemTime::now().into()).await?;
+//! let hub = Hub::start(store, Config::new("http://127.0.0.1:7420")).await?;
+//! let created = hub.authenticate(&key).await?.create_agent(NewAgent::default()).await?;
+//! assert!(created.agent.waiting.is_some());
+//! # Ok(())
+//! # }
+//! ```
+
+mod agents;
+mod caller;
+mod calls;
+mod change;
+mod error;
+mod fleet;
+mod hub;
+mod lifecycle;
+mod link;
+mod paging;
+mod relay;
+mod team;
+
+pub use caller::Caller;
+pub use calls::{FileDownload, FileUpload};
+pub use error::{Fault, HubError};
+pub use fleet::{QueueWatch, StreamedEvent};
+pub use hub::{Config, Hub};
+pub use relay::{InputStream, OutputStream};
+
+type Result<T, E = HubError> = std::result::Result<T, E>;

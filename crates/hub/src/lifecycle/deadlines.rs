@@ -1,0 +1,164 @@
+//! Timers. Each is a column in the store, so a restart loses none.
+
+use std::time::Duration;
+
+use paddock_protocol::agents::{Problem, RunStatus};
+use paddock_protocol::calls::CallStatus;
+use paddock_protocol::{AgentId, Timestamp};
+use paddock_store::{ClaimRow, ClaimState, Presence, RequestRow, RunRow, Session, WorkerRow};
+use tokio::time::{MissedTickBehavior, interval};
+
+use crate::change::Change;
+use crate::{Hub, Result};
+
+const TICK: Duration = Duration::from_millis(100);
+const TICKS_PER_PRUNING: u64 = 600;
+
+/// A background call keeps its run open for at most this long.
+const BACKGROUND_LIMIT: Duration = Duration::from_hours(6);
+
+/// Longer than any stream cursor lives.
+pub(crate) const QUEUE_EVENT_RETENTION: Duration = Duration::from_mins(15);
+
+/// What an agent has running.
+pub(crate) struct Activity {
+    pub(crate) has_foreground: bool,
+    /// When its newest background call stops counting.
+    pub(crate) background_until: Option<Timestamp>,
+}
+
+impl Activity {
+    pub(crate) async fn of(store: &mut Session, agent: &AgentId) -> Result<Self> {
+        let calls = store.live_calls(agent).await?;
+        Ok(Self {
+            has_foreground: calls.iter().any(|call| !call.is_background || call.status == CallStatus::Queued),
+            background_until: calls
+                .iter()
+                .filter(|call| call.is_background)
+                .map(|call| call.created_at + BACKGROUND_LIMIT)
+                .max(),
+        })
+    }
+}
+
+impl Hub {
+    pub(crate) async fn keep_deadlines(self) {
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        for tick in 0u64.. {
+            if self.0.stopping.run_until_cancelled(ticks.tick()).await.is_none() {
+                return;
+            }
+            if let Err(error) = self.sweep(tick.is_multiple_of(TICKS_PER_PRUNING)).await {
+                tracing::error!(error = &error as &dyn std::error::Error, "could not act on deadlines");
+                ticks.reset_after(Duration::from_secs(5));
+            }
+        }
+    }
+
+    /// Handling one row can change the next, so each is read again before it is acted on.
+    async fn sweep(&self, prune: bool) -> Result<()> {
+        let mut change = Change::begin(self).await?;
+        let now = change.now;
+        for worker in change.store.due_workers(now).await? {
+            change.worker_is_due(worker).await?;
+        }
+        for lease in change.store.due_leases(now).await? {
+            change.lease_is_due(lease).await?;
+        }
+        for claim in change.store.due_claims(now).await? {
+            if let Some(claim) = change.store.claim(&claim.id).await?.filter(|current| *current == claim) {
+                change.claim_is_due(claim).await?;
+            }
+        }
+        for request in change.store.due_requests(now).await? {
+            if let Some(request) =
+                change.store.request(&request.agent_id).await?.filter(|current| *current == request)
+            {
+                change.request_is_due(request).await?;
+            }
+        }
+        for run in change.store.due_runs(now).await? {
+            if let Some(run) =
+                change.store.run(&run.agent_id, &run.id).await?.filter(|current| *current == run)
+            {
+                change.run_is_due(run).await?;
+            }
+        }
+        if prune {
+            change.store.forget_queue_events(now - QUEUE_EVENT_RETENTION).await?;
+            // For a day, an expired token is still told that it has expired.
+            change.store.forget_tokens(now - Duration::from_hours(24)).await?;
+        }
+        change.commit().await
+    }
+}
+
+impl Change {
+    async fn worker_is_due(&mut self, worker: WorkerRow) -> Result<()> {
+        match worker.presence {
+            Presence::Away => {
+                let why = format!("it was away for more than {} s", self.hub.0.config.worker_grace.as_secs());
+                self.retire(worker, Presence::Lost, &why).await
+            }
+            Presence::Connected => {
+                self.retire(worker, Presence::Left, "it was spent until its idle timeout").await
+            }
+            Presence::Left | Presence::Lost => self.delete(&worker).await,
+        }
+    }
+
+    async fn claim_is_due(&mut self, claim: ClaimRow) -> Result<()> {
+        match claim.state {
+            ClaimState::Starting => {
+                let waited = self.hub.0.config.claim_timeout.as_secs();
+                let message = format!(
+                    "worker {} did not connect within {waited} s; see its controller's log",
+                    claim.worker_id
+                );
+                self.fail_claim(claim, message).await
+            }
+            ClaimState::Offline => self.end_claim(claim, "it was offline for 7 days").await,
+            ClaimState::Seated if Activity::of(&mut self.store, &claim.agent_id).await?.has_foreground => {
+                Ok(())
+            }
+            ClaimState::Seated if claim.is_released => self.end_claim(claim, "the claim was released").await,
+            ClaimState::Seated => {
+                let worker = self.worker(&claim.worker_id).await?;
+                let why = format!("the agent was idle for {} s", worker.profile.idle_timeout_seconds);
+                match worker.queue.pool() {
+                    Some(_) => self.retire(worker, Presence::Left, &why).await,
+                    None => self.end_claim(claim, &why).await,
+                }
+            }
+        }
+    }
+
+    async fn request_is_due(&mut self, request: RequestRow) -> Result<()> {
+        if let Some(claim) = self.store.claim_of(&request.agent_id).await? {
+            return self.end_claim(claim, "it did not come back within the pool's window").await;
+        }
+        let waited = self.hub.0.config.request_lifetime.as_secs();
+        let problem = Problem {
+            code: "request_expired".into(),
+            message: format!("no worker took it within {waited} s"),
+        };
+        self.end_run(&request.agent_id, RunStatus::Expired, Some(problem)).await
+    }
+
+    async fn run_is_due(&mut self, run: RunRow) -> Result<()> {
+        let agent = self.agent(&run.agent_id).await?;
+        let activity = Activity::of(&mut self.store, &agent.id).await?;
+        let is_seated =
+            self.store.claim_of(&agent.id).await?.is_some_and(|claim| claim.state == ClaimState::Seated);
+        if is_seated
+            && !activity.has_foreground
+            && activity.background_until.is_none_or(|until| until <= self.now)
+        {
+            return self.end_run(&agent.id, RunStatus::Finished, None).await;
+        }
+        // A run that waits for a worker has no turn timeout. Its next seat starts one.
+        let deadline = is_seated.then(|| self.now + Duration::from_secs(agent.turn_timeout_seconds.into()));
+        Ok(self.store.save(&RunRow { deadline, ..run }).await?)
+    }
+}

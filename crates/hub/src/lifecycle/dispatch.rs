@@ -1,0 +1,185 @@
+//! Sending calls and recording how they end.
+//!
+//! A call goes to one instance, once its row names that instance. It is queued again only when that
+//! instance says that it never ran.
+
+use std::time::Duration;
+
+use paddock_protocol::calls::{Call, CallError, CallStatus, ErrorCode, Outcome};
+use paddock_protocol::link::{CallRef, Frame, Readiness, Start};
+use paddock_protocol::tools::is_read_only;
+use paddock_protocol::{CallId, ClaimId, json};
+use paddock_store::{AgentRow, CallRow, ClaimRow, ClaimState, Presence, WorkerRow};
+
+use crate::Result;
+use crate::change::{Change, Effect};
+
+/// The turn timeout may be this much late, so that a burst of calls does not rewrite it each time.
+const TURN_SLACK: Duration = Duration::from_millis(200);
+
+impl Change {
+    /// Stores queued calls, and sends them if the agent has a seat that takes calls.
+    pub(crate) async fn dispatch(&mut self, agent: &mut AgentRow, calls: Vec<CallRow>) -> Result<()> {
+        let seat = self.open_seat(agent).await?;
+        if seat.is_some() && agent.owes_reset_notice && !calls.is_empty() {
+            agent.owes_reset_notice = false;
+            self.save(agent).await?;
+            for call in calls {
+                self.end_call(call, workspace_reset()).await?;
+            }
+            return Ok(());
+        }
+        for mut call in calls {
+            if let Some((claim, worker)) = &seat {
+                call.status = CallStatus::Running;
+                (call.claim_id, call.instance) = (Some(claim.id.clone()), Some(worker.instance.clone()));
+                self.then(Effect::CallSent(agent.id.clone(), call.id.clone()));
+            }
+            self.store.save(&call).await?;
+            if let Some((claim, _)) = &seat {
+                self.send_call(claim, call);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a seat's running calls again after a reconnect. The worker knows which it has seen.
+    pub(super) async fn resend_calls(&mut self, claim: &ClaimRow) -> Result<()> {
+        for call in self.running_calls(claim).await? {
+            self.send_call(claim, call);
+        }
+        Ok(())
+    }
+
+    /// Records what a worker reported. A call that has ended already keeps its status.
+    pub(crate) async fn take_outcome(
+        &mut self,
+        claim: &ClaimRow,
+        id: CallId,
+        outcome: Outcome,
+        stored: &str,
+    ) -> Result<()> {
+        let Some(tool) = self.store.running_tool(&claim.agent_id, &id).await? else { return Ok(()) };
+        let (status, can_answer_first) = (outcome.status, is_read_only(&tool));
+        let ended =
+            Effect::CallEnded(claim.agent_id.clone(), Box::new(Call { call_id: id.clone(), tool, outcome }));
+        if can_answer_first {
+            // Writing a large result takes longer than finding it did. The worker keeps it until it is stored.
+            ended.apply(&self.hub);
+            tokio::task::yield_now().await;
+        } else {
+            self.then(ended);
+        }
+        self.store.finish_call(&claim.agent_id, &id, status, stored).await?;
+        let agent = self.agent(&claim.agent_id).await?;
+        let due = self.now + Duration::from_secs(agent.turn_timeout_seconds.into());
+        self.store.extend_run(&agent.run_id, due, due + TURN_SLACK).await?;
+        self.remember_workspace(agent, claim).await
+    }
+
+    /// Cancels a queued call at once, and asks the worker to stop a running one.
+    pub(crate) async fn cancel_call(&mut self, mut call: CallRow) -> Result<()> {
+        match (call.status, &call.claim_id) {
+            (CallStatus::Queued, _) => self.end_call(call, CallStatus::Cancelled.into()).await,
+            (CallStatus::Running, Some(claim)) => {
+                if let Some(claim) = self.store.claim(claim).await? {
+                    self.send(&claim.worker_id, Frame::Cancel(reference(&claim.id, &call.id)));
+                }
+                call.is_cancelled = true;
+                Ok(self.store.save(&call).await?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends a live call on the hub's own word.
+    pub(crate) async fn end_call(&mut self, mut call: CallRow, outcome: Outcome) -> Result<()> {
+        (call.status, call.body) = (outcome.status, json::to_string(&outcome));
+        self.store.save(&call).await?;
+        self.then(Effect::CallEnded(
+            call.agent_id,
+            Box::new(Call { call_id: call.id, tool: call.tool, outcome }),
+        ));
+        Ok(())
+    }
+
+    /// Ends the calls of a seat that is going away. A connected worker stops them; of any other, nothing is known.
+    pub(crate) async fn abandon_calls(
+        &mut self,
+        claim: &ClaimRow,
+        worker: &WorkerRow,
+        why: &str,
+    ) -> Result<()> {
+        for call in self.running_calls(claim).await? {
+            let outcome = match worker.presence {
+                Presence::Connected => CallStatus::Cancelled.into(),
+                _ => Outcome::unknown(&format!("Worker {} was lost: {why}", worker.id)),
+            };
+            self.end_call(call, outcome).await?;
+            let agent = self.agent(&claim.agent_id).await?;
+            self.remember_workspace(agent, claim).await?;
+        }
+        Ok(())
+    }
+
+    /// Queues a declined seat's calls again.
+    pub(crate) async fn recall_calls(&mut self, claim: &ClaimRow) -> Result<()> {
+        for call in self.running_calls(claim).await? {
+            let call = CallRow { status: CallStatus::Queued, claim_id: None, instance: None, ..call };
+            if call.is_cancelled {
+                self.cancel_call(call).await?;
+            } else {
+                self.store.save(&call).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn open_seat(&mut self, agent: &AgentRow) -> Result<Option<(ClaimRow, WorkerRow)>> {
+        let claim = self.store.claim_of(&agent.id).await?;
+        let Some(claim) = claim.filter(|claim| claim.state == ClaimState::Seated) else { return Ok(None) };
+        let worker = self.worker(&claim.worker_id).await?;
+        let takes_calls = worker.presence == Presence::Connected && worker.readiness != Readiness::Draining;
+        Ok(takes_calls.then_some((claim, worker)))
+    }
+
+    async fn running_calls(&mut self, claim: &ClaimRow) -> Result<Vec<CallRow>> {
+        let mut calls = self.store.live_calls(&claim.agent_id).await?;
+        calls.retain(|call| call.claim_id.as_ref() == Some(&claim.id));
+        Ok(calls)
+    }
+
+    async fn remember_workspace(&mut self, agent: AgentRow, claim: &ClaimRow) -> Result<()> {
+        if agent.workspace.is_none() {
+            let workspace = Some(self.worker(&claim.worker_id).await?.workspace);
+            self.store.save(&AgentRow { workspace, ..agent }).await?;
+        }
+        Ok(())
+    }
+
+    fn send_call(&mut self, claim: &ClaimRow, call: CallRow) {
+        let reference = reference(&claim.id, &call.id);
+        // A cancel for a call that the worker never got makes it report that call as cancelled.
+        let frame = if call.is_cancelled {
+            Frame::Cancel(reference)
+        } else {
+            Frame::Start(Start {
+                call: reference,
+                tool: call.tool,
+                input: call.body,
+                announce: call.is_background,
+            })
+        };
+        self.send(&claim.worker_id, frame);
+    }
+}
+
+fn reference(claim: &ClaimId, call: &CallId) -> CallRef {
+    CallRef { claim: claim.to_string(), id: call.to_string() }
+}
+
+fn workspace_reset() -> Outcome {
+    let message = "the call was not run: this agent is now on another workspace, so its earlier changes are not \
+                   there. Look at the workspace again, then send the call under a new id";
+    CallError::new(ErrorCode::WorkspaceReset, message).into()
+}

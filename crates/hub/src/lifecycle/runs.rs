@@ -1,0 +1,101 @@
+//! Opening and ending runs.
+
+use std::time::Duration;
+
+use paddock_protocol::agents::{AgentStatus, Problem, RunStatus};
+use paddock_protocol::calls::{CallError, CallStatus, Outcome};
+use paddock_protocol::fleet::QueueEvent;
+use paddock_protocol::{AgentId, RunId};
+use paddock_store::{AgentRow, ClaimState, Json, RunRow};
+
+use crate::change::Change;
+use crate::{Fault, Result};
+
+impl Change {
+    /// Opens the next run of an idle agent, and finds it a seat or a place in the queue.
+    pub(crate) async fn open_run(&mut self, mut agent: AgentRow) -> Result<AgentRow> {
+        match agent.status {
+            AgentStatus::Idle => {}
+            AgentStatus::Active => {
+                return Err(Fault::Conflict
+                    .error("agent_busy", "the agent has an open run; finish or cancel it first"));
+            }
+            AgentStatus::Archived => {
+                return Err(
+                    Fault::Conflict.error("agent_archived", "the agent is archived; unarchive it first")
+                );
+            }
+        }
+        self.require_allowed(&agent.queue).await?;
+        let run = RunRow {
+            number: self.store.next_number::<RunRow>().await?,
+            id: RunId::random(),
+            agent_id: agent.id.clone(),
+            status: RunStatus::Creating,
+            error: None,
+            created_at: self.now,
+            updated_at: self.now,
+            spawn_failures: 0,
+            spawn_failure: None,
+            deadline: None,
+        };
+        (agent.status, agent.run_id, agent.updated_at) = (AgentStatus::Active, run.id.clone(), self.now);
+        self.save(&run).await?;
+        self.save(&agent).await?;
+        self.note(&agent.id, "run_started", format!("{} started", run.id)).await?;
+        self.place(&agent.id).await?;
+        self.agent(&agent.id).await
+    }
+
+    /// Marks the open run of a seated agent as running, and starts its turn timeout.
+    pub(super) async fn begin_turn(&mut self, agent: &AgentRow) -> Result<()> {
+        let run = self.latest_run(agent).await?;
+        let deadline = Some(self.now + Duration::from_secs(agent.turn_timeout_seconds.into()));
+        self.save(&RunRow { status: RunStatus::Running, updated_at: self.now, deadline, ..run }).await
+    }
+
+    /// Ends the agent's open run, if it has one. Only a cancel stops calls that are already running.
+    pub(crate) async fn end_run(
+        &mut self,
+        agent: &AgentId,
+        status: RunStatus,
+        error: Option<Problem>,
+    ) -> Result<()> {
+        let mut agent = self.agent(agent).await?;
+        if agent.status != AgentStatus::Active {
+            return Ok(());
+        }
+        let run = self.latest_run(&agent).await?;
+        let cause = error.as_ref().map(|error| format!(": {}", error.message)).unwrap_or_default();
+        self.note(&agent.id, "run_ended", format!("{} ended as {status}{cause}", run.id)).await?;
+
+        for call in self.store.live_calls(&agent.id).await? {
+            match (&error, call.status) {
+                (Some(error), CallStatus::Queued) => {
+                    let never_ran = CallError::tool(format!("the call was not run: {}", error.message));
+                    self.end_call(call, Outcome::from(never_ran)).await?;
+                }
+                (None, CallStatus::Queued) => self.cancel_call(call).await?,
+                _ if status == RunStatus::Cancelled => self.cancel_call(call).await?,
+                _ => {}
+            }
+        }
+        self.save(&RunRow { status, error: error.map(Json), updated_at: self.now, deadline: None, ..run })
+            .await?;
+        (agent.status, agent.updated_at) = (AgentStatus::Idle, self.now);
+        self.save(&agent).await?;
+        self.dequeue(&agent, QueueEvent::Expired).await?;
+
+        let Some(claim) = self.store.claim_of(&agent.id).await? else { return Ok(()) };
+        match claim.state {
+            ClaimState::Starting => self.end_claim(claim, "the run ended before its worker came").await,
+            ClaimState::Offline => self.keep_offline(claim).await,
+            ClaimState::Seated => self.start_idling(claim).await,
+        }
+    }
+
+    /// Ends the open run because no worker will serve it.
+    pub(crate) async fn fail_run(&mut self, agent: &AgentId, code: &str, message: String) -> Result<()> {
+        self.end_run(agent, RunStatus::Error, Some(Problem { code: code.to_owned(), message })).await
+    }
+}

@@ -1,0 +1,124 @@
+//! What a connected worker tells the hub. A worker speaks only for its own claims.
+
+use std::sync::Arc;
+
+use paddock_protocol::calls::{CallError, Outcome};
+use paddock_protocol::link::{CallRef, Decline, Finished, Frame, Note};
+use paddock_protocol::{WorkerId, json};
+use paddock_store::{ClaimRow, Presence, Session, WorkerRow};
+
+use crate::change::Change;
+use crate::relay::Peer;
+use crate::{Hub, Result};
+
+/// The most characters kept of a worker's free-form message.
+const MAX_MESSAGE: usize = 4000;
+
+/// One link of one worker.
+pub(super) struct Admitted {
+    pub(super) hub: Hub,
+    pub(super) worker: WorkerId,
+    pub(super) number: i64,
+    pub(super) peer: Arc<Peer>,
+}
+
+impl Admitted {
+    pub(super) async fn handle(&self, frame: Frame) -> Result<()> {
+        match frame {
+            Frame::Finished(finished) => self.finished(finished).await?,
+            Frame::Started(call) => self.started(&call).await?,
+            Frame::Data(ref data) => self.peer.deliver(data.stream, frame),
+            Frame::Credit(ref credit) => self.peer.deliver(credit.stream, frame),
+            Frame::Close(ref close) => self.peer.deliver(close.stream, frame),
+            Frame::Status(_) | Frame::Decline(_) | Frame::Note(_) | Frame::Goodbye(()) => {
+                self.report(frame).await?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The worker's row, unless another link has replaced this one or the worker is gone.
+    pub(super) async fn current(&self, change: &mut Change) -> Result<Option<WorkerRow>> {
+        let worker = change.store.worker(&self.worker).await?;
+        Ok(worker.filter(|worker| worker.number == self.number && worker.presence == Presence::Connected))
+    }
+
+    async fn own_claim(&self, store: &mut Session, id: &str) -> Result<Option<ClaimRow>> {
+        let Ok(id) = id.parse() else { return Ok(None) };
+        Ok(store.claim(&id).await?.filter(|claim| claim.worker_id == self.worker))
+    }
+
+    async fn started(&self, call: &CallRef) -> Result<()> {
+        let claim = self.own_claim(&mut self.hub.0.store.read().await?, &call.claim).await?;
+        if let (Some(claim), Ok(id)) = (claim, call.id.parse()) {
+            self.hub.0.watchers.update(claim.agent_id, id, |progress| progress.has_started = true);
+        }
+        Ok(())
+    }
+
+    async fn finished(&self, Finished { call, outcome: stored }: Finished) -> Result<()> {
+        let (outcome, stored) = match json::from_slice::<Outcome>(stored.as_bytes()) {
+            Ok(outcome) if outcome.status.is_final() => (outcome, stored),
+            _ => {
+                let unreadable = Outcome::from(CallError::tool(
+                    "the call ran, but its worker sent a result that the hub cannot read",
+                ));
+                let stored = json::to_string(&unreadable);
+                (unreadable, stored)
+            }
+        };
+        let mut change = Change::begin(&self.hub).await?;
+        if let (Some(claim), Ok(id)) =
+            (self.own_claim(&mut change.store, &call.claim).await?, call.id.parse())
+        {
+            change.take_outcome(&claim, id, outcome, &stored).await?;
+        }
+        change.commit().await?;
+        self.peer.send(Frame::Stored(call));
+        Ok(())
+    }
+
+    async fn report(&self, frame: Frame) -> Result<()> {
+        let mut change = Change::begin(&self.hub).await?;
+        let Some(worker) = self.current(&mut change).await? else { return Ok(()) };
+        match frame {
+            Frame::Status(mut status) => {
+                status.message = shorten(&status.message);
+                change.take_status(worker, status).await?;
+            }
+            Frame::Decline(decline) => self.declined(&mut change, decline).await?,
+            Frame::Note(Note { claim, kind, message }) => {
+                if let Some(claim) = self.own_claim(&mut change.store, &claim).await? {
+                    change.note(&claim.agent_id, &shorten(&kind), shorten(&message)).await?;
+                }
+            }
+            // It has reported all that it started, so anything still open is not known to have stopped.
+            _ => {
+                change
+                    .retire(
+                        WorkerRow { presence: Presence::Away, ..worker },
+                        Presence::Left,
+                        "it was stopped",
+                    )
+                    .await?;
+            }
+        }
+        change.commit().await
+    }
+
+    async fn declined(&self, change: &mut Change, decline: Decline) -> Result<()> {
+        let Some(claim) = self.own_claim(&mut change.store, &decline.claim).await? else { return Ok(()) };
+        let why = shorten(&decline.message);
+        change.recall_calls(&claim).await?;
+        if claim.is_spawned {
+            change.reject_worker(claim, format!("worker {} cannot serve: {why}", self.worker)).await
+        } else {
+            change.end_claim(claim, &why).await
+        }
+    }
+}
+
+fn shorten(message: &str) -> String {
+    message.chars().take(MAX_MESSAGE).collect()
+}
