@@ -1,0 +1,97 @@
+//! The `edit_file` tool.
+
+use std::io::Read;
+use std::time::Duration;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+use paddock_protocol::tools::{EditFile, Edited};
+use similar::TextDiff;
+
+use super::atomic::Draft;
+use super::replace::replace;
+use super::{Target, blocking};
+use crate::{Call, CallError, Result, Tool, lock};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_DIFF_BYTES: usize = 256 << 10;
+const USE_SHELL: &str = "change it with `shell`";
+
+pub(crate) struct EditFileTool;
+
+impl Tool for EditFileTool {
+    type Input = EditFile;
+    const HANDLES_CANCEL: bool = true;
+
+    async fn run(&self, input: EditFile, call: &Call) -> Result<Edited> {
+        let target = Target::new(call, &input.path);
+        blocking(move || {
+            let editing = lock(&target.call.seat().editing);
+            let (wide, old) = load(&target)?;
+            // In a file that is in some older encoding, UTF-8 would come out as nonsense.
+            let is_legacy = !old.is_ascii() && old.utf8_chunks().all(|chunk| chunk.valid().is_ascii());
+            let mut new = old.clone();
+            for (index, edit) in input.edits.iter().enumerate() {
+                if is_legacy && !(edit.old_text.is_ascii() && edit.new_text.is_ascii()) {
+                    let message = format!("`edits[{index}]`: `{}` is not UTF-8, so only ASCII can be matched or written; {USE_SHELL}", target.named);
+                    return Err(CallError::invalid(message));
+                }
+                new = replace(&new, edit, MAX_FILE_BYTES).map_err(|error| {
+                    CallError::new(error.code, format!("nothing in `{}` was changed. `edits[{index}]`: {}", target.named, error.message))
+                })?;
+            }
+            if new != old && !target.call.is_cancelled() {
+                store(&target, wide, &new)?;
+            }
+            drop(editing);
+            Ok(Edited { diff: diff(&target, &old, &new) })
+        })
+        .await
+    }
+}
+
+/// The file's bytes, or if it is UTF-16, that encoding and its text as UTF-8.
+fn load(target: &Target) -> Result<(Option<&'static Encoding>, Vec<u8>)> {
+    let (file, metadata) = target.open()?;
+    let mut bytes = Vec::new();
+    if metadata.len() <= MAX_FILE_BYTES {
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| target.cannot_read(&error))?;
+    }
+    if metadata.len().max(bytes.len() as u64) > MAX_FILE_BYTES {
+        return Err(target.too_large(MAX_FILE_BYTES, USE_SHELL));
+    }
+    let Some((wide, _)) = Encoding::for_bom(&bytes).filter(|(encoding, _)| *encoding != UTF_8) else {
+        return Ok((None, bytes));
+    };
+    let text = wide.decode_without_bom_handling_and_without_replacement(&bytes);
+    let text = text.ok_or_else(|| {
+        CallError::invalid(format!("`path`: `{}` is not valid UTF-16; {USE_SHELL}", target.named))
+    })?;
+    Ok((Some(wide), text.into_owned().into_bytes()))
+}
+
+fn store(target: &Target, wide: Option<&'static Encoding>, text: &[u8]) -> Result<()> {
+    let mut draft = Draft::new(target)?;
+    match wide {
+        None => draft.write(text)?,
+        Some(wide) => {
+            let to_bytes = if wide == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+            draft.write(
+                &String::from_utf8_lossy(text).encode_utf16().flat_map(to_bytes).collect::<Vec<_>>(),
+            )?;
+        }
+    }
+    draft.commit()
+}
+
+fn diff(target: &Target, old: &[u8], new: &[u8]) -> String {
+    let (old, new, path) =
+        (String::from_utf8_lossy(old), String::from_utf8_lossy(new), target.call.display(&target.path));
+    let lines = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&*old, &*new);
+    let path = path.trim_start_matches('/');
+    let mut diff = lines.unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string();
+    if diff.len() > MAX_DIFF_BYTES {
+        diff.truncate(diff.floor_char_boundary(MAX_DIFF_BYTES));
+        target.call.notice("diff_truncated", "every edit was made, but only the start of the diff is shown");
+    }
+    diff
+}

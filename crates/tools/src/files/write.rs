@@ -1,0 +1,26 @@
+//! The `write_file` tool.
+
+use paddock_protocol::tools::{Transferred, WriteFile};
+
+use super::atomic::Draft;
+use super::{Target, blocking};
+use crate::{Call, Result, Tool, lock};
+
+pub(crate) struct WriteFileTool;
+
+impl Tool for WriteFileTool {
+    type Input = WriteFile;
+    const HANDLES_CANCEL: bool = true;
+
+    async fn run(&self, input: WriteFile, call: &Call) -> Result<Transferred> {
+        let target = Target::new(call, &input.path);
+        blocking(move || {
+            let mut draft = Draft::new(&target)?;
+            draft.write(input.content.as_bytes())?;
+            let _editing = lock(&target.call.seat().editing);
+            draft.commit()?;
+            Ok(Transferred { bytes: input.content.len() as u64 })
+        })
+        .await
+    }
+}

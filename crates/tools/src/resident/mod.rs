@@ -1,0 +1,140 @@
+//! The loop inside the sandbox that runs tools for a worker. Tool authors need none of this.
+
+mod messages;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures_util::FutureExt;
+use nix::unistd::{AccessFlags, access};
+use paddock_protocol::CallId;
+use paddock_sandbox::{ChannelWriter, Launcher, Resident};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::oneshot;
+
+pub use messages::*;
+
+use crate::call::failed;
+use crate::shell::{Jobs, Shells};
+use crate::{Call, CallError, ErrorCode, Registry, Result, lock};
+
+/// Serves calls until the worker closes the channel.
+pub fn run(resident: Resident, registry: Registry) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(resident, Arc::new(registry)));
+    runtime.shutdown_background();
+    served.or_else(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => Ok(()),
+        _ => Err(error),
+    })
+}
+
+/// What a seat's calls share.
+pub(crate) struct Seat {
+    pub(crate) roots: Vec<PathBuf>,
+    pub(crate) home: PathBuf,
+    pub(crate) launcher: Launcher,
+    pub(crate) shells: Shells,
+    pub(crate) jobs: Jobs,
+    /// Held from reading a file to replacing it, so that two edits cannot lose one another.
+    pub(crate) editing: Mutex<()>,
+    to_worker: Arc<ChannelWriter>,
+    calls: Mutex<HashMap<CallId, Call>>,
+    questions: Mutex<HashMap<u64, oneshot::Sender<Result<Value>>>>,
+    questions_asked: AtomicU64,
+}
+
+impl Seat {
+    /// Sends a whole message, even if the tool that waits for it is dropped halfway.
+    pub(crate) async fn send(&self, message: FromResident, fds: Vec<OwnedFd>) -> io::Result<()> {
+        let to_worker = Arc::clone(&self.to_worker);
+        let mut sending = Box::pin(async move { to_worker.send(&message, &fds).await });
+        match sending.as_mut().now_or_never() {
+            Some(sent) => sent,
+            None => tokio::spawn(sending).await?,
+        }
+    }
+
+    pub(crate) async fn ask(&self, question: Question) -> Result<Value> {
+        let number = self.questions_asked.fetch_add(1, Ordering::Relaxed);
+        let (reply, answer) = oneshot::channel();
+        lock(&self.questions).insert(number, reply);
+        self.send(FromResident::Ask(number, question), Vec::new()).await.map_err(failed("ask the worker"))?;
+        answer.await.map_err(|_| CallError::tool("the worker did not answer"))?
+    }
+}
+
+async fn serve(resident: Resident, registry: Arc<Registry>) -> io::Result<()> {
+    let (mut from_worker, to_worker, launcher) = resident.open()?;
+    let (setup, _): (Setup, _) = from_worker.receive().await?;
+    let shells = prepare(&setup, &launcher).await;
+    to_worker.send(&shells.as_ref().map(drop), &[]).await?;
+    let Ok(shells) = shells else { return Ok(()) };
+    let seat = Arc::new(Seat {
+        roots: setup.roots,
+        home: setup.home,
+        launcher,
+        shells,
+        jobs: Jobs::default(),
+        editing: Mutex::default(),
+        to_worker: Arc::new(to_worker),
+        calls: Mutex::default(),
+        questions: Mutex::default(),
+        questions_asked: AtomicU64::new(0),
+    });
+
+    loop {
+        match from_worker.receive().await?.0 {
+            ToResident::Run { id, tool, input, settings } => {
+                let call = Call::new(id.clone(), Arc::clone(&seat), settings);
+                lock(&seat.calls).insert(id, call.clone());
+                tokio::spawn(execute(Arc::clone(&registry), tool, input, call));
+            }
+            ToResident::Cancel(id) => lock(&seat.calls).get(&id).into_iter().for_each(Call::cancel),
+            ToResident::InputComplete(id) => {
+                lock(&seat.calls).get(&id).into_iter().for_each(|call| call.input_complete().cancel());
+            }
+            ToResident::Answer(number, answer) => {
+                drop(lock(&seat.questions).remove(&number).map(|reply| reply.send(answer)));
+            }
+        }
+    }
+}
+
+async fn prepare(setup: &Setup, launcher: &Launcher) -> Result<Shells, String> {
+    // Root has no capabilities in here, so it may lose what it could do outside.
+    if let Some(root) =
+        setup.roots.iter().find(|root| access(*root, AccessFlags::W_OK | AccessFlags::X_OK).is_err())
+    {
+        return Err(format!(
+            "`{}` is not writable from the sandbox; run the worker as the user who owns it",
+            root.display()
+        ));
+    }
+    Shells::start(setup, launcher.clone()).await.map_err(|error| error.message)
+}
+
+async fn execute(registry: Arc<Registry>, tool: String, input: Box<RawValue>, call: Call) {
+    let work = async {
+        let input = paddock_protocol::json::from_slice(Box::<str>::from(input).as_bytes())?;
+        registry.run(&tool, input, &call).await
+    };
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    let result = result
+        .unwrap_or_else(|_| Err(CallError::tool("the tool panicked; the worker's log has the details")));
+    let seat = call.seat();
+    lock(&seat.calls).remove(call.id());
+    if let Err(error) = seat.send(call.conclude(result), Vec::new()).await {
+        let unsent = CallError::new(
+            ErrorCode::TooLarge,
+            format!("the call ran, but its result could not be sent: {error}"),
+        );
+        seat.send(call.conclude(Err(unsent)), Vec::new()).await.ok();
+    }
+}

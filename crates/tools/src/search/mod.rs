@@ -1,0 +1,74 @@
+//! `grep` and `glob`, on ripgrep's own libraries and with its defaults.
+
+mod collector;
+mod glob;
+mod grep;
+
+use std::fs;
+use std::path::Path;
+use std::sync::Mutex;
+
+use ignore::overrides::OverrideBuilder;
+use ignore::{WalkBuilder, WalkState};
+
+pub(crate) use glob::GlobTool;
+pub(crate) use grep::GrepTool;
+
+use crate::files::Target;
+use crate::{CallError, Result, lock};
+
+/// A `--glob` of ripgrep's, and the input field that it came from.
+#[derive(Clone, Copy)]
+struct Filter<'a> {
+    field: &'a str,
+    glob: &'a str,
+    base: &'a Path,
+}
+
+/// Visits the files that `rg` would search, on all cores. Each thread gets a visitor of its own.
+fn walk<Visit>(target: &Target, filter: Option<Filter<'_>>, visitor: impl Fn() -> Visit) -> Result<()>
+where
+    Visit: FnMut(&Path) -> std::io::Result<()> + Send,
+{
+    match fs::metadata(&target.path) {
+        Ok(metadata) if metadata.is_dir() => {
+            drop(fs::read_dir(&target.path).map_err(|error| target.cannot_read(&error))?);
+        }
+        _ => drop(target.open()?),
+    }
+    let mut walker = WalkBuilder::new(&target.path);
+    walker.add_custom_ignore_filename(".rgignore").current_dir(&target.call.roots()[0]).git_global(false);
+    if let Some(Filter { field, glob, base }) = filter {
+        let overrides = OverrideBuilder::new(base)
+            .add(glob.strip_prefix("./").unwrap_or(glob))
+            .and_then(|globs| globs.build());
+        walker.overrides(overrides.map_err(|error| CallError::invalid(format!("`{field}`: {error}")))?);
+    }
+    // The library would look for git's global ignore file in this process's environment, which is empty.
+    if target.path.ancestors().any(|dir| dir.join(".git").exists()) {
+        walker.add_ignore(target.call.seat().home.join(".config/git/ignore"));
+    }
+
+    let unread = Mutex::new((0, String::new()));
+    walker.build_parallel().run(|| {
+        let (mut visit, unread) = (visitor(), &unread);
+        Box::new(move |entry| {
+            let visited =
+                entry.map_err(|error| error.to_string()).and_then(|entry| match entry.file_type() {
+                    Some(kind) if kind.is_file() => {
+                        visit(entry.path()).map_err(|error| format!("{}: {error}", entry.path().display()))
+                    }
+                    _ => Ok(()),
+                });
+            if let Err(error) = visited {
+                let mut unread = lock(unread);
+                *unread = (unread.0 + 1, error);
+            }
+            if target.call.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
+        })
+    });
+    if let (count @ 1.., example) = &*lock(&unread) {
+        target.call.notice("not_searched", format!("{count} paths could not be searched, such as {example}"));
+    }
+    Ok(())
+}
