@@ -1,0 +1,105 @@
+//! What a seat remembers of a call, for as long as it lives.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use paddock_protocol::CallId;
+use paddock_protocol::calls::Stream;
+use paddock_sandbox::Pipe;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::lock;
+use crate::output::{Log, Reader};
+
+pub(crate) struct Record {
+    pub(crate) id: CallId,
+    /// Someone wants it stopped.
+    pub(crate) cancel: CancellationToken,
+    /// It is being stopped because the worker is.
+    pub(crate) is_interrupted: AtomicBool,
+    pub(crate) is_background: AtomicBool,
+    /// Its streams are in place, or it has ended without any.
+    pub(crate) started: CancellationToken,
+    /// The caller has ended its input on purpose.
+    pub(super) input_complete: CancellationToken,
+    pub(crate) finished: CancellationToken,
+    pub(super) exit_code: OnceLock<i64>,
+    pub(super) outputs: [OnceLock<Arc<Output>>; 2],
+    pub(super) stdin: Mutex<Option<Arc<Pipe>>>,
+    pub(super) last_input_at: Mutex<Instant>,
+}
+
+/// One output stream of a call.
+pub(crate) struct Output {
+    pub(crate) log: Log,
+    pub(crate) progress: watch::Sender<Progress>,
+    /// Holds a download's start until its reader arrives.
+    pub(super) placeholder: Mutex<Option<Reader>>,
+}
+
+/// It also changes whenever the log grows.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    /// The stream's length when the call ended. Processes that it left behind may add more.
+    pub(crate) length_at_end: Option<u64>,
+    /// Nothing can add more.
+    pub(super) is_closed: bool,
+}
+
+impl Output {
+    pub(crate) fn reader(&self, offset: u64) -> Reader {
+        let reader = self.log.reader(offset);
+        lock(&self.placeholder).take();
+        reader
+    }
+}
+
+impl Record {
+    pub(crate) fn new(id: CallId) -> Arc<Self> {
+        let finished = CancellationToken::new();
+        Arc::new(Self {
+            id,
+            cancel: CancellationToken::new(),
+            is_interrupted: AtomicBool::new(false),
+            is_background: AtomicBool::new(false),
+            started: finished.child_token(),
+            input_complete: CancellationToken::new(),
+            finished,
+            exit_code: OnceLock::new(),
+            outputs: Default::default(),
+            stdin: Mutex::default(),
+            last_input_at: Mutex::new(Instant::now()),
+        })
+    }
+
+    pub(crate) fn has_streams(&self) -> bool {
+        self.outputs.iter().any(|output| output.get().is_some())
+    }
+
+    /// The stream, once the call has started, if it has that one.
+    pub(crate) async fn output(&self, stream: Stream) -> Option<Arc<Output>> {
+        self.started.cancelled().await;
+        self.outputs[stream as usize].get().cloned()
+    }
+
+    /// Writes to the call's input, and with `close` ends it. The error says why it takes none.
+    pub(crate) async fn write_input(&self, bytes: &[u8], close: bool) -> Result<(), &'static str> {
+        const ENDED: &str = "the call has ended";
+        self.started.cancelled().await;
+        *lock(&self.last_input_at) = Instant::now();
+        let stdin = lock(&self.stdin).clone();
+        let stdin = stdin.ok_or(if self.finished.is_cancelled() { ENDED } else { "the call's input is closed; a command takes input only if it was started with `stdin: true` or `pty: true`" })?;
+        let write = async {
+            stdin.write_all(bytes).await.map_err(|_| "the command has stopped reading its input")?;
+            if close {
+                stdin.end_input().await;
+                lock(&self.stdin).take();
+                self.input_complete.cancel();
+            }
+            Ok(())
+        };
+        self.finished.run_until_cancelled(write).await.ok_or(ENDED)?
+    }
+}

@@ -1,0 +1,169 @@
+//! What an operator decides.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use paddock_net::Endpoint;
+use paddock_protocol::{Label, PoolName, WorkerId};
+use paddock_sandbox::Limits;
+use paddock_sandbox::egress::Rule;
+use secrecy::SecretString;
+
+use crate::Result;
+use crate::error::failed;
+
+/// How a worker behaves.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The hub.
+    pub endpoint: Endpoint,
+    /// What the worker connects with.
+    pub credential: Credential,
+    /// Whether to wait without end for a hub that is down at the start.
+    pub waits_for_hub: bool,
+    /// The id to serve under.
+    pub id: WorkerId,
+    /// The name that people see, and that picks a personal worker.
+    pub name: String,
+    /// The pool to serve. `None` makes a personal worker.
+    pub pool: Option<PoolName>,
+    /// What requests can ask for, besides the roots' repositories.
+    pub labels: Vec<Label>,
+    /// The directories that tools work in: 1 to 20.
+    pub roots: Vec<PathBuf>,
+    /// Where seats' homes, caches and saved work are kept. Several workers can share it.
+    pub data_dir: PathBuf,
+    /// How long an idle agent keeps the worker. Zero is for ever.
+    pub idle_timeout: Duration,
+    /// How long running calls get once the worker is told to stop.
+    pub drain_timeout: Duration,
+    /// What happens to roots that an agent has changed.
+    pub reuse: Reuse,
+    /// Whether seats are confined. Turn it off only inside something that confines the whole worker.
+    pub sandbox: bool,
+    /// More paths that seats may read.
+    pub allow_read: Vec<PathBuf>,
+    /// More paths that seats may write, or sockets that they may connect to.
+    pub allow_write: Vec<PathBuf>,
+    /// Paths that seats must not reach even if they lie in a root, such as a hub's data.
+    pub hidden: Vec<PathBuf>,
+    /// What seats may reach over the network.
+    pub network: Network,
+    /// What a seat's commands may use.
+    pub limits: Limits,
+    /// The operator's logins that seats get.
+    pub logins: Vec<Login>,
+    /// The operator's variables. Seats get an allow-list of them, and tools their own settings.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// More of those variables that seats get.
+    pub pass_env: Vec<String>,
+}
+
+impl Config {
+    /// A sandboxed worker of the default pool, serving `root`.
+    pub fn new(endpoint: Endpoint, credential: Credential, root: PathBuf, data_dir: PathBuf) -> Self {
+        Self {
+            endpoint,
+            credential,
+            waits_for_hub: false,
+            id: WorkerId::random(),
+            name: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            pool: Some(PoolName::default()),
+            labels: Vec::new(),
+            roots: vec![root],
+            data_dir,
+            idle_timeout: Duration::from_hours(1),
+            drain_timeout: Duration::from_secs(30),
+            reuse: Reuse::IfUnchanged,
+            sandbox: true,
+            allow_read: Vec::new(),
+            allow_write: Vec::new(),
+            hidden: Vec::new(),
+            network: Network::Host,
+            limits: Limits::default(),
+            logins: Vec::new(),
+            environment: BTreeMap::new(),
+            pass_env: Vec::new(),
+        }
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// The operator's home. A user who has none is often given `/`.
+    pub(crate) fn home(&self) -> Option<&Path> {
+        self.variable("HOME").map(Path::new).filter(|home| home.is_absolute() && home.parent().is_some())
+    }
+
+    /// The place that `variable` names, or else `default` in the operator's home.
+    pub(crate) fn place(&self, variable: &str, default: &str) -> Option<PathBuf> {
+        self.variable(variable).map(PathBuf::from).or_else(|| Some(self.home()?.join(default)))
+    }
+}
+
+/// What a worker connects with.
+#[derive(Clone, Debug)]
+pub enum Credential {
+    /// A key or token.
+    Key(SecretString),
+    /// A file that holds one. It is read again for each connection.
+    File(PathBuf),
+}
+
+impl Credential {
+    /// The secret as it is now.
+    pub fn secret(&self) -> Result<SecretString> {
+        match self {
+            Self::Key(key) => Ok(key.clone()),
+            Self::File(path) => {
+                let text = std::fs::read_to_string(path)
+                    .map_err(failed(format!("read the token file `{}`", path.display())))?;
+                Ok(text.trim_start_matches('\u{feff}').trim().into())
+            }
+        }
+    }
+}
+
+/// Whether a pool worker takes another agent after one has changed its roots.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    /// No: it is spent.
+    IfUnchanged,
+    /// Yes, after saving the work as a bundle and restoring each checkout.
+    AfterGitReset,
+    /// Yes, once this shell command has succeeded in a sandbox.
+    AfterCommand(String),
+    /// Yes, as they are.
+    Always,
+}
+
+/// What seats may reach over the network.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// Whatever the host can.
+    Host,
+    /// Only these destinations, which may be none.
+    Only(Vec<Rule>),
+}
+
+/// One of the operator's logins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Login {
+    /// The token of GitHub's `gh`.
+    Gh,
+    /// Whatever git's credential helpers answer.
+    Git,
+    /// The SSH agent and known hosts.
+    Ssh,
+    /// The registry tokens in `.npmrc`.
+    Npm,
+    /// Cargo's registry tokens.
+    Cargo,
+    /// The passwords in pip's index URLs.
+    Pip,
+}

@@ -1,0 +1,68 @@
+//! A worker: it connects out to a hub, and runs the calls that it is sent in a sandbox.
+//!
+//! ```no_run
+//! use paddock_worker::{Config, Credential, Endpoint, Registry, Route, Worker};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let registry = Registry::built_in();
+//!     // A sandbox is this same program, started again. This call is where it takes over.
+//!     paddock_worker::enter(&registry);
+//!
+//!     let hub = Endpoint::new("http://127.0.0.1:7420", &Route::default())?;
+//!     let key = Credential::Key(std::env::var("CURSOR_API_KEY")?.into());
+//!     let mut config = Config::new(hub, key, "/srv/work".into(), "/var/lib/paddock".into());
+//!     config.environment = std::env::vars_os().collect();
+//!     tokio::runtime::Runtime::new()?.block_on(async {
+//!         Worker::new(config, &registry).await?.run(async { tokio::signal::ctrl_c().await.ok(); }).await
+//!     })?;
+//!     Ok(())
+//! }
+//! ```
+
+mod call;
+mod config;
+mod error;
+mod health;
+mod link;
+mod output;
+mod plan;
+mod probe;
+mod seat;
+mod seats;
+mod worker;
+mod workspace;
+
+pub use config::{Config, Credential, Login, Network, Reuse};
+pub use error::WorkerError;
+pub use health::Health;
+pub use paddock_net::{Endpoint, Route};
+pub use paddock_sandbox::egress::Rule;
+pub use paddock_sandbox::{Limits, Tier};
+pub use paddock_tools::{self as tools, Registry};
+pub use worker::Worker;
+
+/// Takes over if this process was started as part of a sandbox, and otherwise returns at once.
+///
+/// Call it first in `main`, before any thread exists, with the registry that the [`Worker`] is given.
+pub fn enter(registry: &Registry) {
+    plan::git_helper::enter();
+    paddock_sandbox::enter(|resident| {
+        if let Err(error) = paddock_tools::resident::run(resident, registry.clone()) {
+            // The worker logs what its sandbox writes here.
+            std::io::Write::write_all(&mut std::io::stderr(), format!("{error}\n").as_bytes()).ok();
+        }
+    });
+}
+
+type Result<T, E = WorkerError> = std::result::Result<T, E>;
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs file work off the runtime's threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

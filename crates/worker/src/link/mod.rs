@@ -1,0 +1,10 @@
+//! The worker's side of the link.
+
+mod dial;
+mod driver;
+mod streams;
+mod uplink;
+
+pub(crate) use dial::dial;
+pub(crate) use driver::Driver;
+pub(crate) use uplink::Uplink;

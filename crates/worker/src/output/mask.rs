@@ -1,0 +1,170 @@
+//! Replacing known secrets, in results and in streams that may split one anywhere.
+
+use std::sync::{Arc, Mutex};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use bytes::Bytes;
+use paddock_protocol::calls::MASK;
+use serde_json::Value;
+
+use crate::lock;
+
+/// Masking anything shorter would mangle ordinary text.
+const MIN_SECRET_BYTES: usize = 6;
+/// This much of what may be a secret's start can be shown while the rest is awaited.
+const HARMLESS_PREFIX_BYTES: usize = 4;
+
+/// The secrets that a worker knows. More can be added while streams run.
+#[derive(Default)]
+pub(crate) struct Secrets(Mutex<Option<Arc<Patterns>>>);
+
+struct Patterns {
+    secrets: Vec<String>,
+    finder: AhoCorasick,
+    longest: usize,
+}
+
+impl Secrets {
+    pub(crate) fn add(&self, new: impl IntoIterator<Item = String>) {
+        let mut current = lock(&self.0);
+        let mut secrets = current.as_ref().map(|patterns| patterns.secrets.clone()).unwrap_or_default();
+        secrets.extend(new.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
+        secrets.sort();
+        secrets.dedup();
+        let Some(longest) = secrets.iter().map(String::len).max() else { return };
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&secrets)
+            .expect("secrets fit in memory");
+        *current = Some(Arc::new(Patterns { secrets, finder, longest }));
+    }
+
+    pub(crate) fn mask_text(&self, text: &mut String) {
+        if let Some(patterns) = self.patterns() {
+            patterns.mask_text(text);
+        }
+    }
+
+    pub(crate) fn mask_json(&self, value: &mut Value) {
+        if let Some(patterns) = self.patterns() {
+            patterns.mask_json(value);
+        }
+    }
+
+    fn patterns(&self) -> Option<Arc<Patterns>> {
+        lock(&self.0).clone()
+    }
+}
+
+impl Patterns {
+    fn mask_text(&self, text: &mut String) {
+        if self.finder.is_match(text.as_str()) {
+            *text = self.finder.replace_all(text, &vec![MASK; self.secrets.len()]);
+        }
+    }
+
+    fn mask_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.mask_text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.mask_json(field));
+                if fields.keys().any(|key| self.finder.is_match(key.as_str())) {
+                    let masked = std::mem::take(fields).into_iter().map(|(mut key, field)| {
+                        self.mask_text(&mut key);
+                        (key, field)
+                    });
+                    *fields = masked.collect();
+                }
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    /// The first place at or after `from` where a secret may begin and run past the end.
+    fn unfinished(&self, bytes: &[u8], from: usize) -> usize {
+        let could_go_on = |start: &usize| {
+            let next = self.secrets.partition_point(|secret| secret.as_bytes() <= &bytes[*start..]);
+            self.secrets.get(next).is_some_and(|secret| secret.as_bytes().starts_with(&bytes[*start..]))
+        };
+        (from.max((bytes.len() + 1).saturating_sub(self.longest))..bytes.len())
+            .find(could_go_on)
+            .unwrap_or(bytes.len())
+    }
+}
+
+/// Masks one stream. It holds back only bytes that could be the start of a secret.
+#[derive(Default)]
+pub(crate) struct StreamMask {
+    held: Vec<u8>,
+    /// How much of `held` has been let through all the same.
+    shown: usize,
+}
+
+impl StreamMask {
+    /// What can be let through now. With `is_last`, that is everything.
+    pub(crate) fn push(&mut self, secrets: &Secrets, chunk: Bytes, is_last: bool) -> Bytes {
+        let Some(patterns) = secrets.patterns() else { return chunk };
+        let bytes = if self.held.is_empty() { chunk } else { [&self.held[..], &chunk].concat().into() };
+        let hold_from = |from| if is_last { bytes.len() } else { patterns.unfinished(&bytes, from) };
+
+        let (mut masked, mut copied, mut hold) = (Vec::new(), self.shown, hold_from(0));
+        for found in patterns.finder.find_iter(&bytes) {
+            if found.start() >= hold {
+                break;
+            }
+            masked.extend_from_slice(&bytes[copied.min(found.start())..found.start()]);
+            masked.extend_from_slice(MASK.as_bytes());
+            copied = found.end();
+            if copied > hold {
+                hold = hold_from(copied);
+            }
+        }
+        let rest = bytes.slice(copied.min(hold)..hold);
+        (self.held, self.shown) = (bytes[hold..].to_vec(), copied.saturating_sub(hold));
+        if masked.is_empty() { rest } else { [masked, rest.into()].concat().into() }
+    }
+
+    /// Whether [`show_harmless`](Self::show_harmless) has anything to give.
+    pub(crate) fn holds_harmless(&self) -> bool {
+        (self.shown + 1..=HARMLESS_PREFIX_BYTES).contains(&self.held.len())
+    }
+
+    /// Lets a very short held prefix through, so that a prompt that happens to end in one is seen whole.
+    pub(crate) fn show_harmless(&mut self) -> Bytes {
+        Bytes::copy_from_slice(&self.held[std::mem::replace(&mut self.shown, self.held.len())..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_rest_of_a_secret_is_masked_after_its_start_was_shown() {
+        let (secrets, mut mask) = (Secrets::default(), StreamMask::default());
+        secrets.add(["pdk_secret".to_owned()]);
+        assert_eq!(mask.push(&secrets, "set up".into(), false), "set u");
+        assert!(mask.holds_harmless());
+        assert_eq!(mask.show_harmless(), "p");
+        assert_eq!(mask.push(&secrets, "dk_se".into(), false), "");
+        assert_eq!(mask.push(&secrets, "cret!".into(), false), format!("{MASK}!"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn a_stream_is_masked_like_its_whole_text(known in prop::collection::vec("[ab]{6,8}", 1..6), chunks in prop::collection::vec("[ab]{0,9}", 0..12)) {
+            let (secrets, mut mask) = (Secrets::default(), StreamMask::default());
+            secrets.add(known);
+            let mut streamed: Vec<u8> = chunks.iter().flat_map(|chunk| mask.push(&secrets, chunk.clone().into(), false)).collect();
+            streamed.extend(mask.push(&secrets, Bytes::new(), true));
+            let mut whole = chunks.concat();
+            secrets.mask_text(&mut whole);
+            prop_assert_eq!(String::from_utf8(streamed).unwrap(), whole);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Which of the host's paths a seat reaches.
+
+use std::env::split_paths;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+use paddock_repo::Checkout;
+use paddock_sandbox::Access;
+
+use super::Draft;
+use crate::error::failed;
+use crate::{Config, Credential, Result, Reuse, WorkerError};
+
+const MAX_ROOTS: usize = 20;
+
+/// Where user-level installers keep the programs that they link to from a directory on PATH.
+const INSTALLED_IN_HOME: &[&str] = &[
+    ".bun/install/global",
+    ".fnm",
+    ".local/lib",
+    ".local/pipx/venvs",
+    ".local/share/fnm",
+    ".local/share/pipx/venvs",
+    ".local/share/pnpm/global",
+    ".local/share/uv/python",
+    ".local/share/uv/tools",
+    ".nix-profile",
+];
+
+/// What a program in `PREFIX/bin` needs from its prefix.
+const PREFIX_PARTS: &[&str] = &["include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+
+/// Makes the configuration's paths absolute, and refuses those that cannot work.
+pub(super) fn check(config: &mut Config) -> Result<()> {
+    if !(1..=MAX_ROOTS).contains(&config.roots.len()) {
+        return Err(WorkerError::Config(format!(
+            "a worker serves 1 to {MAX_ROOTS} directories, not {}",
+            config.roots.len()
+        )));
+    }
+    let flagged = [
+        ("--worker-dir", &mut config.roots),
+        ("--allow-read", &mut config.allow_read),
+        ("--allow-write", &mut config.allow_write),
+    ];
+    for (flag, paths) in flagged {
+        for path in paths {
+            let missing = |error| {
+                WorkerError::Config(format!(
+                    "{flag} `{}`: {error}; create it, or correct the path",
+                    path.display()
+                ))
+            };
+            let real = path.canonicalize().map_err(missing)?;
+            // A grant keeps its name, so that a link such as /var/run/docker.sock is there in the sandbox too.
+            *path = if flag == "--worker-dir" { real } else { std::path::absolute(&*path).unwrap_or(real) };
+        }
+    }
+    for root in &config.roots {
+        let fault = match root {
+            _ if !root.is_dir() => "is not a directory",
+            _ if root.to_str().is_none() => "has a name that is not UTF-8",
+            _ if access(root, AccessFlags::W_OK).is_err() => "is not writable by this user",
+            _ if config.reuse == Reuse::AfterGitReset && !root.join(".git").is_dir() => {
+                "has no `.git` directory of its own, which `--reset git` needs; use `--reset COMMAND`"
+            }
+            _ => continue,
+        };
+        return Err(WorkerError::Config(format!("--worker-dir `{}` {fault}", root.display())));
+    }
+    let made = DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&config.data_dir)
+        .and_then(|()| config.data_dir.canonicalize());
+    config.data_dir = made.map_err(failed(format!(
+        "make the data directory `{}`; pass a writable --data-dir",
+        config.data_dir.display()
+    )))?;
+    Ok(())
+}
+
+impl Draft<'_> {
+    pub(super) fn grant_paths(&mut self) -> Result<()> {
+        let config = self.config;
+        let repositories = config
+            .roots
+            .iter()
+            .filter_map(|root| Checkout::at(root))
+            .map(|checkout| checkout.repository().to_owned());
+        for path in config.roots.iter().chain(&config.allow_write).cloned().chain(repositories) {
+            self.policy.grant(path, Access::Write);
+        }
+        for path in &config.allow_read {
+            self.policy.grant(path, Access::Read);
+        }
+        self.grant_toolchains();
+
+        self.policy.hide(&config.data_dir);
+        for path in config.hidden.iter().filter(|path| path.exists()) {
+            self.policy.hide(path);
+        }
+        let is_named =
+            |home: &Path| config.allow_read.iter().chain(&config.allow_write).any(|path| is_same(path, home));
+        if let Some(home) = config.home().filter(|home| home.exists() && !is_named(home)) {
+            self.policy.hide(home);
+        }
+        if let Credential::File(file) = &config.credential {
+            // A token is reissued by replacing its file, and a mount over the old file would not hide the new one.
+            let named = std::path::absolute(file).map_err(failed("find the token file"))?;
+            for dir in [named.canonicalize().ok(), Some(named)]
+                .into_iter()
+                .flatten()
+                .filter_map(|file| file.parent().map(PathBuf::from))
+            {
+                if self.policy.allows(&dir, Access::Read) {
+                    self.policy.hide(dir);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn grant_toolchains(&mut self) {
+        let config = self.config;
+        // A directory that anyone can write to, such as /tmp, is no toolchain.
+        let is_installed =
+            |dir: &PathBuf| fs::metadata(dir).is_ok_and(|metadata| metadata.mode() & 0o1000 == 0);
+        for dir in split_paths(config.variable("PATH").unwrap_or_default()).filter(is_installed) {
+            let prefix = dir.parent().filter(|prefix| dir.ends_with("bin") && Some(*prefix) != config.home());
+            for part in
+                prefix.into_iter().flat_map(|prefix| PREFIX_PARTS.iter().map(move |part| prefix.join(part)))
+            {
+                self.grant_named_file(part);
+            }
+            self.grant_named_file(dir);
+        }
+        for dir in INSTALLED_IN_HOME.iter().filter_map(|dir| Some(config.home()?.join(dir))) {
+            self.grant_named_file(dir);
+        }
+        if let Reuse::AfterCommand(command) = &config.reuse {
+            let program = Path::new(command.split_whitespace().next().unwrap_or_default());
+            if program.is_file() {
+                self.grant_named_file(program);
+            }
+        }
+    }
+}
+
+fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().ok() == other.canonicalize().ok()
+}

@@ -1,0 +1,315 @@
+//! A worker's seats, from the hub's word to take one until the roots are ready for the next.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use paddock_protocol::calls::{CallStatus, Outcome};
+use paddock_protocol::link::{self, CallRef, Decline, Frame, Readiness, Status};
+use paddock_sandbox::Tier;
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::call::{self, Record};
+use crate::health::Vitals;
+use crate::link::Uplink;
+use crate::lock;
+use crate::plan::Plan;
+use crate::seat::{Calls, Room};
+use crate::workspace::Workspace;
+
+pub(crate) struct Seats {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) uplink: Arc<Uplink>,
+    pub(crate) vitals: Vitals,
+    /// The hub has said that it sends no more calls.
+    pub(crate) no_more_calls: CancellationToken,
+    tier: Tier,
+    state: Mutex<State>,
+    /// A pool worker's seat holds this for its whole life, so the next waits until the roots are ready.
+    premises: tokio::sync::Mutex<Premises>,
+    tasks: TaskTracker,
+}
+
+struct Premises {
+    workspace: Workspace,
+    spare: Option<Room>,
+}
+
+struct State {
+    seats: HashMap<String, Arc<Seat>>,
+    /// Claims that are over here, with why if they were declined. None is ever seated again.
+    past: HashMap<String, Option<String>>,
+    /// Seats and clean-ups in progress.
+    busy: usize,
+    /// What the workspace last said of itself.
+    at_rest: Status,
+    is_draining: bool,
+    is_closing: bool,
+}
+
+struct Seat {
+    calls: Calls,
+    room: SetOnce<Room>,
+    ended: CancellationToken,
+}
+
+impl Seats {
+    pub(crate) fn new(spare: Room, tier: Tier, workspace: Workspace) -> Arc<Self> {
+        let at_rest = workspace.status();
+        Arc::new(Self {
+            plan: Arc::clone(&spare.plan),
+            uplink: Arc::default(),
+            vitals: Vitals::new(),
+            no_more_calls: CancellationToken::new(),
+            tier,
+            state: Mutex::new(State {
+                seats: HashMap::new(),
+                past: HashMap::new(),
+                busy: 0,
+                at_rest,
+                is_draining: false,
+                is_closing: false,
+            }),
+            premises: Premises { workspace, spare: Some(spare) }.into(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        self.status_of(&lock(&self.state))
+    }
+
+    /// Ends the seats that the hub no longer knows, and tells it what has changed since the hello `said` otherwise.
+    pub(crate) fn welcomed(self: &Arc<Self>, claims: &[String], said: &Status) {
+        let stale: Vec<_> =
+            lock(&self.state).seats.keys().filter(|claim| !claims.contains(claim)).cloned().collect();
+        for claim in stale {
+            self.end(&claim);
+        }
+        // Only now is it known that the roots are not being kept for an agent that is waking.
+        if claims.is_empty() && said.readiness() == Readiness::Spent {
+            self.chore(|seats, premises| Box::pin(premises.workspace.clean(None, seats.tier)));
+        } else if self.status() != *said {
+            self.change(|_| {});
+        }
+    }
+
+    pub(crate) fn take(self: &Arc<Self>, given: link::Seat) {
+        let mut state = lock(&self.state);
+        if state.seats.contains_key(&given.claim) {
+            return;
+        }
+        if state.is_draining {
+            state.past.entry(given.claim.clone()).or_insert_with(|| Some("the worker is draining".into()));
+        }
+        if let Some(why) = state.past.get(&given.claim) {
+            // The calls of a seat that has ended may have run, so only a declined one may be declined again.
+            let decline = why.clone().map(|message| Frame::Decline(Decline { claim: given.claim, message }));
+            return decline.into_iter().for_each(|frame| self.uplink.send(frame));
+        }
+        let seat =
+            Arc::new(Seat { calls: Calls::default(), room: SetOnce::new(), ended: CancellationToken::new() });
+        state.seats.insert(given.claim.clone(), Arc::clone(&seat));
+        state.busy += 1;
+        self.vitals.update(|health| health.claimed = true);
+        self.tasks.spawn(Arc::clone(self).serve(given, seat));
+    }
+
+    pub(crate) fn end(&self, claim: &str) {
+        self.retire(claim, None);
+    }
+
+    /// Runs a call unless its id has been seen. Without `work` it is a cancel, which may come before its call.
+    pub(crate) fn start_call(&self, call: CallRef, work: Option<(String, String)>, announce: bool) {
+        let (seat, has_ended) = {
+            let state = lock(&self.state);
+            (state.seats.get(&call.claim).cloned(), state.past.get(&call.claim) == Some(&None))
+        };
+        let (Some(seat), Ok(id)) = (seat, call.id.parse()) else {
+            if has_ended {
+                self.uplink.report(call, &Outcome::unknown("The call's seat has ended"));
+            }
+            return;
+        };
+        let (record, is_new) = seat.calls.admit(id);
+        if work.is_none() {
+            record.cancel.cancel();
+        } else if !is_new
+            && record.finished.is_cancelled()
+            && !self.uplink.is_unstored(&call)
+            && !record.cancel.is_cancelled()
+        {
+            // The hub had stored its result, and has lost it since.
+            self.uplink.report(
+                call.clone(),
+                &Outcome::unknown("The call has run before, and its result is no longer kept"),
+            );
+        }
+        if announce {
+            record.is_background.store(true, Ordering::Relaxed);
+            let (uplink, record, call) = (Arc::clone(&self.uplink), Arc::clone(&record), call.clone());
+            tokio::spawn(seat.ended.clone().run_until_cancelled_owned(async move {
+                record.started.cancelled().await;
+                if record.has_streams() {
+                    uplink.send(Frame::Started(call));
+                }
+            }));
+        }
+        if is_new {
+            tokio::spawn(run_call(Arc::clone(&self.uplink), seat, record, call, work));
+        }
+    }
+
+    /// A call's record, and the end of its seat.
+    pub(crate) fn find(&self, call: &CallRef) -> Option<(Arc<Record>, CancellationToken)> {
+        let seat = lock(&self.state).seats.get(&call.claim).cloned()?;
+        Some((seat.calls.get(&call.id)?, seat.ended.clone()))
+    }
+
+    pub(crate) fn running_calls(&self) -> Vec<Arc<Record>> {
+        lock(&self.state).seats.values().flat_map(|seat| seat.calls.running()).collect()
+    }
+
+    /// The operator says that the roots are clean.
+    pub(crate) fn reset(self: &Arc<Self>) {
+        self.chore(|_, premises| Box::pin(premises.workspace.accept()));
+    }
+
+    pub(crate) fn start_draining(&self) {
+        self.change(|state| state.is_draining = true);
+    }
+
+    /// Ends every seat. The roots are left as they are, because an agent may be woken on them.
+    pub(crate) async fn close(&self) {
+        let claims: Vec<_> = {
+            let mut state = lock(&self.state);
+            (state.is_draining, state.is_closing) = (true, true);
+            state.seats.keys().cloned().collect()
+        };
+        for claim in claims {
+            self.end(&claim);
+        }
+        self.tasks.close();
+        self.tasks.wait().await;
+        if let Some(spare) = self.premises.lock().await.spare.take() {
+            spare.close().await;
+        }
+    }
+
+    async fn serve(self: Arc<Self>, given: link::Seat, seat: Arc<Seat>) {
+        let mut premises = self.premises.lock().await;
+        match self.admit(&mut premises, &given, &seat).await {
+            Ok(room) => {
+                tracing::info!(agent = %given.agent, "serving");
+                let room = seat.room.set(room).ok().and(seat.room.get());
+                let held = self.plan.config.pool.is_some().then_some(premises);
+                seat.ended.cancelled().await;
+                if let Some(room) = room {
+                    room.close().await;
+                }
+                tracing::info!(agent = %given.agent, "the seat has ended");
+                premises = match held {
+                    Some(held) => held,
+                    None => self.premises.lock().await,
+                };
+                premises.workspace.end().await;
+                self.turn_over(&mut premises).await;
+            }
+            Err(why) => {
+                self.retire(&given.claim, Some(why.clone()));
+                // The hub has to know that the worker is spent before it looks for a new one.
+                self.change(|state| state.at_rest = premises.workspace.status());
+                self.uplink.send(Frame::Decline(Decline { claim: given.claim, message: why }));
+            }
+        }
+        self.change(|state| (state.busy, state.at_rest) = (state.busy - 1, premises.workspace.status()));
+    }
+
+    async fn admit(&self, premises: &mut Premises, given: &link::Seat, seat: &Seat) -> Result<Room, String> {
+        let before = premises.workspace.status();
+        premises.workspace.begin(&given.agent, self.tier).await?;
+        if premises.workspace.status() != before {
+            self.change(|state| state.at_rest = premises.workspace.status());
+        }
+        let room = match premises.spare.take() {
+            Some(spare) => spare,
+            None => Room::build(Arc::clone(&self.plan), self.tier)
+                .await
+                .map_err(|error| premises.workspace.fail(error.in_full()))?,
+        };
+        room.assign(given.owner, seat.calls.clone());
+        Ok(room)
+    }
+
+    async fn turn_over(&self, premises: &mut Premises) {
+        if lock(&self.state).is_closing {
+            return;
+        }
+        premises.workspace.clean(None, self.tier).await;
+        premises.workspace.survey().await;
+        if premises.spare.is_none() && !lock(&self.state).is_closing {
+            // If this fails, the next seat tries again and reports why.
+            premises.spare = Room::build(Arc::clone(&self.plan), self.tier).await.ok();
+        }
+    }
+
+    /// Does something to the roots between seats.
+    fn chore(self: &Arc<Self>, work: for<'a> fn(&'a Self, &'a mut Premises) -> BoxFuture<'a, ()>) {
+        let seats = Arc::clone(self);
+        self.tasks.spawn(async move {
+            let mut premises = seats.premises.lock().await;
+            work(&seats, &mut premises).await;
+            seats.change(|state| state.at_rest = premises.workspace.status());
+        });
+    }
+
+    fn retire(&self, claim: &str, declined_because: Option<String>) {
+        let mut state = lock(&self.state);
+        state.past.entry(claim.to_owned()).or_insert(declined_because);
+        if let Some(seat) = state.seats.remove(claim) {
+            seat.ended.cancel();
+        }
+        self.vitals.update(|health| health.claimed = !state.seats.is_empty());
+    }
+
+    /// Changes the state, and tells the hub and the probes what it is now.
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        self.uplink.send(Frame::Status(self.status_of(&state)));
+    }
+
+    fn status_of(&self, state: &State) -> Status {
+        let is_spent = state.at_rest.readiness() == Readiness::Spent;
+        self.vitals.update(|health| (health.draining, health.spent) = (state.is_draining, is_spent));
+        let readiness = match state {
+            State { is_draining: true, .. } => Readiness::Draining,
+            State { busy: 1.., .. } if self.plan.config.pool.is_some() && !is_spent => Readiness::Busy,
+            _ => state.at_rest.readiness(),
+        };
+        Status { readiness: readiness.into(), ..state.at_rest.clone() }
+    }
+}
+
+async fn run_call(
+    uplink: Arc<Uplink>,
+    seat: Arc<Seat>,
+    record: Arc<Record>,
+    call: CallRef,
+    work: Option<(String, String)>,
+) {
+    let run = async {
+        // Until the seat is admitted it may yet be declined, and a declined seat reports nothing.
+        let room = seat.room.wait().await;
+        let Some((tool, input)) = work else { return CallStatus::Cancelled.into() };
+        call::execute(room, &record, &tool, input).await
+    };
+    // When a seat ends, the hub has already closed its calls.
+    if let Some(outcome) = seat.ended.run_until_cancelled(run).await {
+        uplink.report(call, &outcome);
+    }
+    record.finished.cancel();
+}
