@@ -1,0 +1,164 @@
+//! `paddock agents` and `paddock why`.
+
+use clap::{Args, Subcommand};
+use futures_util::{StreamExt, TryStreamExt};
+use paddock_cli::{HubFlags, print};
+use paddock_client::AgentClient;
+use paddock_protocol::AgentId;
+use paddock_protocol::agents::{Agent, AgentStatus, Awake, AwakeReason, Waiting};
+use serde_json::json;
+
+use crate::login;
+use crate::table::{Format, cell, joined, print_json};
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The most agents to list
+    #[arg(long, global = true, value_name = "COUNT", default_value_t = 100)]
+    limit: usize,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List agents, newest first. This is the default
+    List,
+    /// Show an agent with its timeline
+    #[command(alias = "get")]
+    Show { agent: AgentId },
+    /// End the open run, and start the worker's idle timer
+    Finish { agent: AgentId },
+    /// End the open run, and stop its calls
+    Cancel { agent: AgentId },
+    /// Give up the worker, once the open run has ended
+    Release { agent: AgentId },
+    /// Cancel, give up the worker, and refuse new runs
+    Archive { agent: AgentId },
+    /// Take runs again
+    Unarchive { agent: AgentId },
+    /// Remove an agent for good, with its calls
+    Delete { agent: AgentId },
+}
+
+#[derive(Args)]
+pub(crate) struct WhyFlags {
+    /// The agent's id
+    agent: AgentId,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
+    let client = login::client(flags.hub)?;
+    match flags.action.unwrap_or(Action::List) {
+        Action::List => {
+            let agents: Vec<_> = client.agents().take(flags.limit).try_collect().await?;
+            flags.format.list(
+                &agents,
+                ["ID", "STATUS", "POOL", "WORKER", "WAITING", "CREATED", "NAME"],
+                row,
+            )?;
+        }
+        Action::Show { agent } => show(&client.agent(agent), flags.format).await?,
+        Action::Finish { agent } => {
+            let agent = client.agent(agent);
+            agent.finish(&agent.get().await?.latest_run_id).await?;
+        }
+        Action::Cancel { agent } => {
+            let agent = client.agent(agent);
+            let Agent { status, latest_run_id, .. } = agent.get().await?;
+            if status == AgentStatus::Active {
+                agent.cancel(&latest_run_id).await?;
+            }
+        }
+        Action::Release { agent } => drop(client.release(&agent).await?),
+        Action::Archive { agent } => client.agent(agent).archive().await?,
+        Action::Unarchive { agent } => client.agent(agent).unarchive().await?,
+        Action::Delete { agent } => client.agent(agent).delete().await?,
+    }
+    Ok(())
+}
+
+pub(crate) async fn why(flags: WhyFlags) -> anyhow::Result<()> {
+    let handle = login::client(flags.hub)?.agent(flags.agent);
+    let agent = handle.get().await?;
+    let (reason, message) = answer(&handle, &agent).await?;
+    if flags.format.json {
+        return print_json(
+            &json!({"id": agent.id, "status": agent.status, "reason": reason, "message": message, "waiting": agent.waiting, "awake": agent.awake}),
+        );
+    }
+    Ok(print(format_args!("{reason}: {}", cell(message)))?)
+}
+
+async fn show(handle: &AgentClient, format: Format) -> anyhow::Result<()> {
+    let (agent, events) = (handle.get().await?, handle.events().await?);
+    if format.json {
+        let mut shown = json!(agent);
+        shown["events"] = json!(events);
+        return print_json(&shown);
+    }
+    let (reason, message) = answer(handle, &agent).await?;
+    let needs = agent.repos.iter().map(|repo| repo.url.label()).chain(agent.labels.iter().cloned());
+    print(format_args!(
+        "{}  {}\n{} {}; needs: {}\n{reason}: {}\n",
+        agent.id,
+        agent.status,
+        agent.env.kind,
+        joined(&agent.env.name),
+        joined(needs),
+        cell(message)
+    ))?;
+    format.list(&events, ["TIME", "EVENT", "MESSAGE"], |event| {
+        [cell(event.created_at), cell(&event.kind), cell(&event.message)]
+    })
+}
+
+/// What the agent is doing, as a code and in words.
+async fn answer(handle: &AgentClient, agent: &Agent) -> anyhow::Result<(String, String)> {
+    let until = |time: &Option<_>| time.as_ref().map(|time| format!(" (until {time})")).unwrap_or_default();
+    if let Some(Waiting { reason, message, deadline_at }) = &agent.waiting {
+        return Ok((reason.to_string(), format!("{message}{}", until(deadline_at))));
+    }
+    if let Some(Awake { reason, until_at }) = &agent.awake {
+        let because = match reason {
+            AwakeReason::CallRunning => "a call is running",
+            AwakeReason::BackgroundCall => "a background call is running",
+            AwakeReason::RunOpen => "its run is open",
+            AwakeReason::IdleTimer => "it is kept for a follow-up",
+        };
+        return Ok((
+            reason.to_string(),
+            format!(
+                "it is not waiting: it has worker {}, because {because}{}",
+                joined(&agent.worker_id),
+                until(until_at)
+            ),
+        ));
+    }
+    let run = handle.get_run(&agent.latest_run_id).await?;
+    let (reason, cause) = run.error.map_or(("not_waiting".to_owned(), String::new()), |error| {
+        (error.code, format!(": {}", error.message))
+    });
+    Ok((reason, format!("it is {}, and its last run ended as {}{cause}", agent.status, run.status)))
+}
+
+fn row(agent: &Agent) -> [String; 7] {
+    let waiting = joined(agent.waiting.as_ref().map(|waiting| waiting.reason));
+    [
+        cell(&agent.id),
+        cell(agent.status),
+        joined(&agent.env.name),
+        joined(&agent.worker_id),
+        waiting,
+        cell(agent.created_at),
+        joined(&agent.name),
+    ]
+}

@@ -1,0 +1,154 @@
+//! `paddock dev`: a hub, a controller and its workers in one process, talking over the real routes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use paddock_cli::{SeatFlags, print};
+use paddock_client::Client;
+use paddock_controller::{Controller, Launch, SpawnError, Spawner};
+use paddock_credentials::{NewKey, Owner, new_key_secret, replace_keys};
+use paddock_hub::Hub;
+use paddock_protocol::agents::NewAgent;
+use paddock_protocol::team::Role;
+use paddock_store::Store;
+use paddock_worker::{Config, Credential, Registry, Reuse, Worker};
+use secrecy::ExposeSecret;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::store_flags::{default_dir, open_sqlite};
+use crate::{exec, keys, login, serve};
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// Where to listen. Default: 127.0.0.1:7420, or with a command any free port
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Where to keep the hub's and the workers' data. Default: ~/.local/share/paddock/dev
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Run this through the pool, and exit with its code
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    seats: SeatFlags,
+}
+
+pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<ExitCode> {
+    let is_one_shot = !flags.command.is_empty();
+    paddock_cli::log(if is_one_shot { "error" } else { "info" })?;
+    let stop = paddock_cli::stop_signal()?;
+    let address =
+        flags.listen.as_deref().unwrap_or(if is_one_shot { "127.0.0.1:0" } else { serve::DEFAULT_ADDRESS });
+    let (listener, url) = serve::bind(address, false).await?;
+    // A single command gets a hub of its own, so that it can run beside another `paddock dev`.
+    let scratch = (is_one_shot && flags.data_dir.is_none())
+        .then(|| default_dir("dev").map(private_temp_dir))
+        .transpose()?
+        .transpose()?;
+    let data_dir = flags.data_dir.map_or_else(|| default_dir("dev"), Ok)?;
+    let store = open_sqlite(scratch.as_ref().map_or(&data_dir, |scratch| scratch.path())).await?;
+    let _lock = store.lock_for_hub().await?;
+    let (admin, fleet) = make_keys(&store, &url).await?;
+
+    let mut config = flags.seats.config(
+        fleet.endpoint().clone(),
+        Credential::Key(fleet.key().clone()),
+        data_dir.join("worker"),
+    )?;
+    config.hidden.push(data_dir);
+    if config.reuse == Reuse::IfUnchanged {
+        config.reuse = Reuse::Always;
+    }
+    // What is wrong with the flags or the sandbox should show now, not when the first request comes.
+    let trial = Worker::new(config.clone(), registry).await?;
+    let (tier, roots) = (trial.tier(), trial.profile().roots.join(", "));
+    trial.close().await;
+
+    let (hub_stopping, workers) = (
+        CancellationToken::new(),
+        InProcess {
+            config,
+            registry: registry.clone(),
+            stopping: CancellationToken::new(),
+            running: TaskTracker::new(),
+        },
+    );
+    let hub = tokio::spawn(serve::serve(
+        listener,
+        Hub::start(store, paddock_hub::Config::new(&url)).await?,
+        hub_stopping.clone().cancelled_owned(),
+    ));
+    let controller = Controller::new(fleet, paddock_controller::Config::default(), workers.clone())
+        .run(std::future::pending());
+    let work = async {
+        if is_one_shot {
+            return exec::in_new_agent(&admin, &NewAgent::default(), &flags.command, stop).await;
+        }
+        let _login = login::keep(&admin)?;
+        print(format_args!(
+            "Paddock is at {url}. Pool `default` serves {roots} (sandbox: {tier}).\n\nFrom another terminal:\n  paddock exec -- ls\n\n\
+             From your own code:\n  export CURSOR_API_ENDPOINT={url} CURSOR_API_KEY={}\n",
+            admin.key().expose_secret()
+        ))?;
+        stop.await;
+        Ok(ExitCode::SUCCESS)
+    };
+    let ended = tokio::select! {
+        ended = work => ended,
+        Err(error) = controller => Err(error.into()),
+    };
+    workers.stop().await;
+    hub_stopping.cancel();
+    hub.await?;
+    ended
+}
+
+fn private_temp_dir(parent: PathBuf) -> std::io::Result<tempfile::TempDir> {
+    std::fs::create_dir_all(&parent)?;
+    tempfile::Builder::new().prefix("once-").tempdir_in(parent)
+}
+
+/// Clients for the user and for the controller. The keys of the last start stop working, and their owners stay.
+async fn make_keys(store: &Store, url: &str) -> anyhow::Result<(Client, Client)> {
+    let key = |role: Role| {
+        (
+            NewKey { owner: Some(Owner::ServiceAccount(format!("dev-{role}"))), ..NewKey::new(role) },
+            new_key_secret(),
+        )
+    };
+    let (admin, fleet) = (key(Role::Admin), key(Role::ServiceAccount));
+    let clients = (Client::connect(url, admin.1.clone())?, Client::connect(url, fleet.1.clone())?);
+    replace_keys(store, "dev", vec![admin, fleet], keys::now()).await?;
+    Ok(clients)
+}
+
+/// Runs each worker as a task of this process.
+#[derive(Clone)]
+struct InProcess {
+    config: Config,
+    registry: Registry,
+    stopping: CancellationToken,
+    running: TaskTracker,
+}
+
+impl InProcess {
+    async fn stop(&self) {
+        self.stopping.cancel();
+        self.running.close();
+        self.running.wait().await;
+    }
+}
+
+impl Spawner for InProcess {
+    async fn spawn(&self, launch: Launch) -> Result<String, SpawnError> {
+        let _running = self.running.token();
+        let mut config = self.config.clone();
+        (config.id, config.credential) =
+            (launch.worker_id, Credential::Key(launch.credential.secret().clone()));
+        let serve = async { Worker::new(config, &self.registry).await?.run(self.stopping.cancelled()).await };
+        serve.await.map(|()| String::new()).map_err(|error| error.in_full().into())
+    }
+}

@@ -1,0 +1,146 @@
+//! `paddock keys` and `paddock members`. They work on the store itself, whether or not a hub is running.
+
+use std::time::SystemTime;
+
+use clap::{Args, Subcommand};
+use paddock_cli::{Usage, print};
+use paddock_credentials::{KeyError, NewKey, Owner};
+use paddock_protocol::team::{Member, Role};
+use paddock_protocol::{KeyId, PoolName, RepoUrl, Timestamp};
+use paddock_store::Store;
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use crate::store_flags::StoreFlags;
+use crate::table::{Format, cell, joined};
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Print a new key. It cannot be shown again
+    Create {
+        /// admin, service-account, user or worker
+        #[arg(long)]
+        role: Role,
+        /// The member whose key it is, who is added if new
+        #[arg(long, value_name = "EMAIL")]
+        user: Option<String>,
+        /// The service account whose key it is. Keys of one account share its agents and workers
+        #[arg(long, value_name = "NAME", conflicts_with = "user")]
+        service_account: Option<String>,
+        /// A label for `keys list`
+        #[arg(long)]
+        name: Option<String>,
+        /// Limit the key to this pool; repeatable
+        #[arg(long, value_name = "NAME")]
+        pool: Vec<PoolName>,
+        /// Limit the key to this repository; repeatable
+        #[arg(long, value_name = "URL")]
+        repo: Vec<RepoUrl>,
+    },
+    /// List keys, without their secrets
+    List,
+    /// Stop a key, and every token that it made, from working
+    Revoke {
+        /// An id from `keys list`, or the key itself
+        key: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct MemberFlags {
+    #[command(subcommand)]
+    action: Option<MemberAction>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+#[derive(Subcommand)]
+enum MemberAction {
+    /// List members. This is the default
+    List,
+    /// Add a member without making a key, so that a service account can act for them
+    Add { email: String },
+}
+
+pub(crate) fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
+    let store = flags.store.open().await?;
+    match flags.action {
+        Action::Create { role, user, service_account, name, pool, repo } => {
+            let owner = user.map(Owner::Member).or(service_account.map(Owner::ServiceAccount));
+            let made = paddock_credentials::create_key(
+                &store,
+                NewKey { role, owner, name, pools: pool, repos: repo },
+                now(),
+            )
+            .await;
+            Ok(print(made.map_err(as_usage)?.1.expose_secret())?)
+        }
+        Action::List => list(&store, flags.format).await,
+        Action::Revoke { key } => {
+            let by_secret = store.read().await?.key_by_digest(&paddock_credentials::digest(&key)).await?;
+            let unknown = || anyhow::anyhow!("there is no such key; `paddock keys list` shows the ids");
+            let id: KeyId = by_secret
+                .map(|key| key.id)
+                .or_else(|| key.parse().ok().filter(|_| key.starts_with("key-")))
+                .ok_or_else(unknown)?;
+            Ok(paddock_credentials::revoke_key(&store, &id, now()).await?)
+        }
+    }
+}
+
+pub(crate) async fn run_members(flags: MemberFlags) -> anyhow::Result<()> {
+    let store = flags.store.open().await?;
+    let rows = match flags.action {
+        Some(MemberAction::Add { email }) => {
+            vec![paddock_credentials::add_member(&store, &email, now()).await.map_err(as_usage)?]
+        }
+        Some(MemberAction::List) | None => store.read().await?.members().await?,
+    };
+    let members: Vec<_> = rows.into_iter().map(Member::from).collect();
+    flags.format.list(&members, ["ID", "EMAIL", "JOINED"], |member| {
+        [cell(member.user_id), cell(&member.email), cell(member.created_at)]
+    })
+}
+
+async fn list(store: &Store, format: Format) -> anyhow::Result<()> {
+    let keys = store.read().await?.keys().await?;
+    if format.json {
+        let keys = keys.iter().map(|key| {
+            json!({"id": key.id, "name": key.name, "role": key.role, "pools": *key.pools, "repos": *key.repos, "createdAt": key.created_at, "revokedAt": key.revoked_at})
+        });
+        return crate::table::print_json(&keys.collect::<Vec<_>>());
+    }
+    let rows = keys.iter().map(|key| {
+        let state = if key.revoked_at.is_some() { "revoked" } else { "active" };
+        [
+            cell(&key.id),
+            cell(&key.name),
+            cell(key.role),
+            joined(key.pools.iter()),
+            joined(key.repos.iter()),
+            cell(key.created_at),
+            cell(state),
+        ]
+    });
+    crate::table::print_rows(["ID", "NAME", "ROLE", "POOLS", "REPOS", "CREATED", "STATE"], rows)
+}
+
+fn as_usage(error: KeyError) -> anyhow::Error {
+    if matches!(error, KeyError::NotAnEmail(_)) { Usage::new(error).into() } else { error.into() }
+}

@@ -1,0 +1,102 @@
+//! `paddock`: the hub, and the commands that talk to one.
+
+mod agents;
+mod bootstrap;
+mod dev;
+mod exec;
+mod keys;
+mod login;
+mod pools;
+mod serve;
+mod store_flags;
+mod table;
+mod workers;
+
+use std::process::{ExitCode, exit};
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use paddock_worker::Registry;
+use tokio::runtime::Builder;
+
+/// `exec` and `dev -- CMD` leave the usual codes to the command.
+const OWN_FAILURE: u8 = 125;
+
+/// Runs AI agents' tool calls on your own machines
+#[derive(Parser)]
+#[command(name = "paddock", version, after_help = "Example:\n  paddock dev -- git log -3")]
+struct Flags {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a hub, a controller and workers for the current directory
+    #[command(after_help = "Example:\n  paddock dev -- cargo test")]
+    Dev(Box<dev::Flags>),
+    /// Run the hub
+    #[command(after_help = "Example:\n  paddock serve --data-dir /var/lib/paddock")]
+    Serve(serve::Flags),
+    /// Make, list and revoke keys, on the hub's machine
+    #[command(after_help = "Example:\n  paddock keys create --role service-account --pool gpu")]
+    Keys(keys::Flags),
+    /// List and add members, on the hub's machine
+    #[command(after_help = "Example:\n  paddock members add dev@example.com")]
+    Members(keys::MemberFlags),
+    /// Run one command on a worker
+    #[command(after_help = "Example:\n  paddock exec --pool gpu -- nvidia-smi")]
+    Exec(exec::Flags),
+    /// List, inspect and end agents
+    #[command(after_help = "Example:\n  paddock agents list --json")]
+    Agents(agents::Flags),
+    /// Say why an agent is waiting
+    #[command(after_help = "Example:\n  paddock why bc-6f1c1c0e-8a0f-4b8e-9d55-2f4f6a3c7e10")]
+    Why(agents::WhyFlags),
+    /// List, cordon, drain and reset workers
+    #[command(after_help = "Example:\n  paddock workers drain build-7")]
+    Workers(workers::Flags),
+    /// List, create and delete pools
+    #[command(after_help = "Example:\n  paddock pools create gpu --wake-timeout 900")]
+    Pools(pools::Flags),
+}
+
+fn main() -> ExitCode {
+    let registry = Registry::built_in();
+    paddock_worker::enter(&registry);
+    let runs_a_command = exec::is_asked_for();
+    let Flags { command } = paddock_cli::try_parse_args().unwrap_or_else(|error| {
+        error.print().ok();
+        exit(if runs_a_command && error.use_stderr() { OWN_FAILURE.into() } else { error.exit_code() })
+    });
+
+    let is_server = matches!(command, Command::Serve(_) | Command::Dev(_));
+    let runtime = if is_server { Builder::new_multi_thread() } else { Builder::new_current_thread() }
+        .enable_all()
+        .build();
+    let ended = runtime.context("could not start").and_then(|runtime| {
+        let ended = runtime.block_on(run(command, &registry));
+        // A thread may be blocked reading standard input.
+        runtime.shutdown_background();
+        ended
+    });
+    ended.unwrap_or_else(|error| {
+        let usual = paddock_cli::report(&error);
+        if runs_a_command { OWN_FAILURE.into() } else { usual }
+    })
+}
+
+async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Dev(flags) => return Box::pin(dev::run(*flags, registry)).await,
+        Command::Exec(flags) => return exec::run(flags).await,
+        Command::Serve(flags) => serve::run(flags).await?,
+        Command::Keys(flags) => keys::run(flags).await?,
+        Command::Members(flags) => keys::run_members(flags).await?,
+        Command::Agents(flags) => agents::run(flags).await?,
+        Command::Why(flags) => agents::why(flags).await?,
+        Command::Workers(flags) => workers::run(flags).await?,
+        Command::Pools(flags) => pools::run(flags).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

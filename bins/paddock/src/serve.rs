@@ -1,0 +1,113 @@
+//! `paddock serve`.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::FalseyValueParser;
+use clap::{Args, value_parser};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use paddock_cli::Usage;
+use paddock_hub::{Config, Hub};
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+use crate::bootstrap;
+use crate::store_flags::StoreFlags;
+
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+/// Enough for a whole fleet to reconnect at once. The kernel may cap it.
+const BACKLOG: u32 = 4096;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// Where to listen
+    #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
+    listen: String,
+    /// Where callers reach the hub, if that is not where it listens
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Serve plain HTTP off loopback, behind something that ends TLS
+    #[arg(long, env = "PADDOCK_ALLOW_PLAINTEXT", value_parser = FalseyValueParser::new())]
+    allow_plaintext: bool,
+    /// A worker that is away for longer is lost
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..=86_400))]
+    worker_grace: u64,
+    /// A request that finds no worker for this long expires
+    #[arg(long, value_name = "SECONDS", default_value_t = 86_400, value_parser = value_parser!(u64).range(1..=31_536_000))]
+    request_timeout: u64,
+    /// Keys that exist from the start: one `ROLE KEY [POOL...]` on each line
+    #[arg(long, value_name = "PATH")]
+    bootstrap_keys_file: Option<PathBuf>,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
+    paddock_cli::log("info")?;
+    let keys = flags.bootstrap_keys_file.as_deref().map(bootstrap::read).transpose()?;
+    let stop = paddock_cli::stop_signal()?;
+    // Every worker holds a descriptor.
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
+        .ok();
+    let (listener, url) = bind(&flags.listen, flags.allow_plaintext).await?;
+    let store = flags.store.open().await?;
+    let _lock = store.lock_for_hub().await?;
+    if let Some(keys) = keys {
+        paddock_credentials::replace_keys(&store, "bootstrap", keys, crate::keys::now()).await?;
+    }
+    if store.read().await?.keys().await?.is_empty() {
+        tracing::info!(
+            "there are no keys yet; make one with `paddock keys create --role admin`, and the same --data-dir"
+        );
+    }
+
+    let mut config = Config::new(flags.public_url.as_ref().unwrap_or(&url));
+    config.worker_grace = Duration::from_secs(flags.worker_grace);
+    config.request_lifetime = Duration::from_secs(flags.request_timeout);
+    let hub = Hub::start(store, config).await?;
+    tracing::info!("listening on {url}");
+    serve(listener, hub, async { _ = stop.await }).await;
+    Ok(())
+}
+
+pub(crate) async fn serve(listener: TcpListener, hub: Hub, stop: impl Future<Output = ()>) {
+    let router = paddock_api::router(hub.clone());
+    let stop_hub = async move {
+        stop.await;
+        hub.stop();
+    };
+    paddock_api::serve(listener, router, stop_hub).await;
+}
+
+/// The listener and its URL.
+pub(crate) async fn bind(address: &str, allow_plaintext: bool) -> anyhow::Result<(TcpListener, String)> {
+    let whole = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
+    let resolved = lookup_host(whole).await.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    let resolved = resolved.ok_or_else(|| {
+        Usage::new(format!(
+            "--listen `{address}` is not an address; write HOST:PORT, such as {DEFAULT_ADDRESS}"
+        ))
+    })?;
+    if !resolved.ip().is_loopback() && !allow_plaintext {
+        return Err(Usage::new(format!("refusing to serve plain HTTP on {resolved}, where keys would cross the network; end TLS in front of the hub and pass --allow-plaintext")).into());
+    }
+    let listen = || {
+        let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(resolved)?;
+        socket.listen(BACKLOG)
+    };
+    let listener = match listen() {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            anyhow::bail!("{resolved} is already in use; stop what listens there, or pass another --listen")
+        }
+        listener => {
+            listener.with_context(|| format!("could not listen on {resolved}; pass another --listen"))?
+        }
+    };
+    let url = format!("http://{}", listener.local_addr()?);
+    Ok((listener, url))
+}

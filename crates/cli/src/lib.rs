@@ -1,0 +1,22 @@
+//! What Paddock's three binaries share: flags, exit codes and process set-up.
+//!
+//! ```
+//! use paddock_cli::{Exit, Usage};
+//!
+//! let error = anyhow::Error::new(Usage::new("--this and --that exclude each other"));
+//! assert_eq!(Exit::of(&error), Exit::Usage);
+//! ```
+
+mod exit;
+mod hub_flags;
+#[cfg(feature = "worker")]
+mod labels_file;
+mod process;
+#[cfg(feature = "worker")]
+mod seat_flags;
+
+pub use exit::{Exit, Usage, print, report};
+pub use hub_flags::HubFlags;
+pub use process::{bind_management, data_home, log, parse_args, stop_signal, try_parse_args};
+#[cfg(feature = "worker")]
+pub use seat_flags::SeatFlags;

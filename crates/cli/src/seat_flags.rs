@@ -1,0 +1,156 @@
+//! The flags that shape a worker's seats, which `worker` and `paddock dev` both take.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::{Args, ValueEnum};
+use paddock_client::Endpoint;
+use paddock_protocol::Label;
+use paddock_worker::{Config, Credential, Limits, Login, Network, Reuse, Rule};
+
+use crate::{Usage, data_home, labels_file};
+
+/// Below this not even bash starts.
+const MIN_MEMORY_BYTES: u64 = 16 << 20;
+
+/// The flags that shape a worker's seats.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Workspace", about = None, long_about = None)]
+pub struct SeatFlags {
+    /// A directory that tools work in; up to 20, the first being the main one. Default: the current one
+    #[arg(long, value_name = "PATH")]
+    worker_dir: Vec<PathBuf>,
+    /// A label that requests can ask for; repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Label>,
+    /// Labels from a JSON or TOML file
+    #[arg(long, env = "CURSOR_WORKER_LABELS_FILE", value_name = "PATH", conflicts_with = "label")]
+    labels_file: Option<PathBuf>,
+    /// Exit once an agent has been idle for this long; 0 for never
+    #[arg(long, env = "CURSOR_WORKER_IDLE_RELEASE_TIMEOUT", value_name = "SECONDS", default_value_t = 3600)]
+    idle_release_timeout: u32,
+    /// How long running calls get once the worker is told to stop
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    drain_timeout: u32,
+    /// Clean up after an agent that changed the directories: `git` saves its work as a bundle and restores each
+    /// checkout; anything else is a command to run in a sandbox
+    #[arg(long, value_name = "git|COMMAND", conflicts_with = "shared_workspace")]
+    reset: Option<String>,
+    /// Let agents see what earlier ones left in the directories
+    #[arg(long)]
+    shared_workspace: bool,
+
+    /// Turn it off only inside something that confines the whole worker
+    #[arg(long, help_heading = "Sandbox", value_enum, default_value_t = Switch::On)]
+    sandbox: Switch,
+    /// Let tools read this too; repeatable
+    #[arg(long, help_heading = "Sandbox", value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// Let tools write here, or connect to this socket; repeatable
+    #[arg(long, help_heading = "Sandbox", value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// Let tools see this variable; repeatable
+    #[arg(long, help_heading = "Sandbox", value_name = "NAME")]
+    pass_env: Vec<String>,
+    /// Let tools use this login of yours, masked in their output; repeatable
+    #[arg(long, help_heading = "Sandbox", value_enum, value_name = "LOGIN", value_delimiter = ',')]
+    allow_credentials: Vec<LoginName>,
+    /// Let tools reach only this host or `*.DOMAIN`, or nothing; repeatable. Default: all that this machine can
+    #[arg(long, help_heading = "Sandbox", value_name = "none|HOST[:PORT]", value_delimiter = ',')]
+    egress: Vec<Rule>,
+    /// The most memory for a seat's commands, such as 512MiB or 4G
+    #[arg(long, help_heading = "Sandbox", value_name = "SIZE", value_parser = memory_size)]
+    memory_limit: Option<u64>,
+    /// The most processes and threads for a seat's commands
+    #[arg(long, help_heading = "Sandbox", value_name = "COUNT", value_parser = clap::value_parser!(u64).range(8..=4_000_000))]
+    process_limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum LoginName {
+    Gh,
+    Git,
+    Ssh,
+    Npm,
+    Cargo,
+    Pip,
+}
+
+impl SeatFlags {
+    /// A worker of the default pool, with this process's environment.
+    pub fn config(
+        self,
+        endpoint: Endpoint,
+        credential: Credential,
+        data_dir: PathBuf,
+    ) -> Result<Config, Usage> {
+        let mut config = Config::new(endpoint, credential, ".".into(), data_dir);
+        if !self.worker_dir.is_empty() {
+            config.roots = self.worker_dir;
+        }
+        config.labels = self.labels_file.as_deref().map_or(Ok(self.label), labels_file::read)?;
+        config.idle_timeout = Duration::from_secs(self.idle_release_timeout.into());
+        config.drain_timeout = Duration::from_secs(self.drain_timeout.into());
+        config.reuse = match self.reset {
+            Some(how) if how == "git" => Reuse::AfterGitReset,
+            Some(command) if command.trim().is_empty() => {
+                return Err(Usage::new("--reset needs `git` or a command"));
+            }
+            Some(command) => Reuse::AfterCommand(command),
+            None if self.shared_workspace => Reuse::Always,
+            None => Reuse::IfUnchanged,
+        };
+        config.sandbox = self.sandbox == Switch::On;
+        (config.allow_read, config.allow_write, config.pass_env) =
+            (self.allow_read, self.allow_write, self.pass_env);
+        config.hidden.extend(data_home());
+        config.logins = self.allow_credentials.into_iter().map(Login::from).collect();
+        config.network = match self.egress.iter().any(|rule| rule.to_string() == "none") {
+            true if self.egress.len() > 1 => {
+                return Err(Usage::new("`--egress none` cannot be combined with a host"));
+            }
+            true => Network::Only(Vec::new()),
+            false if self.egress.is_empty() => Network::Host,
+            false => Network::Only(self.egress),
+        };
+        config.limits = Limits { memory: self.memory_limit, processes: self.process_limit };
+        config.environment = env::vars_os().collect();
+        Ok(config)
+    }
+}
+
+impl From<LoginName> for Login {
+    fn from(name: LoginName) -> Self {
+        match name {
+            LoginName::Gh => Self::Gh,
+            LoginName::Git => Self::Git,
+            LoginName::Ssh => Self::Ssh,
+            LoginName::Npm => Self::Npm,
+            LoginName::Cargo => Self::Cargo,
+            LoginName::Pip => Self::Pip,
+        }
+    }
+}
+
+/// A bare `M` or `G` is a power of two, as it is for systemd and Docker.
+fn memory_size(text: &str) -> Result<u64, String> {
+    let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G', 't', 'T']) {
+        format!("{text}iB")
+    } else {
+        text.to_owned()
+    };
+    let bytes = binary.parse::<ByteSize>().map_err(|_| "write a size such as 512MiB or 4G")?.as_u64();
+    if bytes < MIN_MEMORY_BYTES {
+        Err("it must be at least 16MiB; did you leave out the unit?".into())
+    } else {
+        Ok(bytes)
+    }
+}
