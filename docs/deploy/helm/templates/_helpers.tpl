@@ -1,0 +1,51 @@
+{{- define "paddock.image" -}}
+{{ required "set `image` to one built from docs/deploy/Dockerfile" .Values.image | quote }}
+{{- end }}
+
+{{- define "paddock.keys" -}}
+{{ .Values.keys.existingSecret | default (printf "%s-keys" .Release.Name) }}
+{{- end }}
+
+{{/* Takes the root context and a component's name. */}}
+{{- define "paddock.labels" -}}
+app.kubernetes.io/name: paddock
+app.kubernetes.io/instance: {{ (first .).Release.Name }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* What the `restricted` Pod Security level asks of a Pod and of a container. */}}
+{{- define "paddock.podSecurity" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "paddock.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "paddock.plaintext" -}}
+- name: PADDOCK_ALLOW_PLAINTEXT
+  value: {{ or .Values.controller.allowPlaintext (not .Values.controller.endpoint) | quote }}
+{{- end }}
+
+{{- define "paddock.controllerEnv" -}}
+- name: CURSOR_API_ENDPOINT
+  {{- if and (not .Values.hub.enabled) (not .Values.controller.endpoint) }}
+  {{- fail "with `hub.enabled` off, set `controller.endpoint`" }}
+  {{- end }}
+  value: {{ .Values.controller.endpoint | default (printf "http://%s-hub.%s.svc:7420" .Release.Name .Release.Namespace) | quote }}
+- name: CURSOR_API_KEY
+  valueFrom:
+    secretKeyRef: {name: {{ include "paddock.keys" . }}, key: service-account}
+- {name: HOME, value: /home/paddock}
+{{ include "paddock.plaintext" . }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- if not .Values.keys.existingSecret }}
+{{- if not .Values.hub.enabled }}
+{{- fail "with `hub.enabled` off, set `keys.existingSecret`" }}
+{{- end }}
+{{- $kept := dig "data" dict (lookup "v1" "Secret" .Release.Namespace (include "paddock.keys" .)) }}
+{{- $admin := get $kept "admin" | b64dec | default (printf "pdk_%s" (randAlphaNum 43)) }}
+{{- $service := get $kept "service-account" | b64dec | default (printf "pdk_%s" (randAlphaNum 43)) }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "paddock.keys" . }}
+  labels: {{- include "paddock.labels" (list . "hub") | nindent 4 }}
+data:
+  admin: {{ b64enc $admin }}
+  service-account: {{ b64enc $service }}
+  bootstrap: {{ printf "admin %s\nservice-account %s\n" $admin $service | b64enc }}
+{{- end }}

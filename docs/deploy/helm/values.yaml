@@ -1,0 +1,56 @@
+# Built from docs/deploy/Dockerfile. Required.
+image: ""
+pool: default
+
+keys:
+  # A Secret of your own, with `service-account` and, if the hub is enabled, `bootstrap` (see --bootstrap-keys-file).
+  # Without it the chart makes keys once and keeps them across upgrades.
+  existingSecret: ""
+
+hub:
+  # For a second pool, install again with this off, `controller.endpoint` and `keys.existingSecret`.
+  enabled: true
+  storage: 10Gi
+  storageClassName: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+
+controller:
+  # Leases keep the counts exact with any number.
+  replicas: 1
+  # Default: the chart's own hub.
+  endpoint: ""
+  # Needed for an http:// endpoint of your own.
+  allowPlaintext: false
+  # Idle workers to keep. At 0, one is started for each request.
+  warmIdle: 0
+  maxWorkers: 20
+  spawnTimeoutSeconds: 300
+  repository: ""
+  # Workers get their token as CURSOR_AUTH_TOKEN. Not with warmIdle.
+  sessionToken: false
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+
+worker:
+  # Default: `image`. Build on that one to add your toolchains.
+  image: ""
+  # Shell commands that run in a new, empty workspace before the worker starts. They see the hook's CURSOR_REPO_URL.
+  setup: ""
+  labels: {}
+  idleReleaseTimeoutSeconds: 600
+  drainTimeoutSeconds: 30
+  extraArgs: []
+  nodeSelector: {}
+  tolerations: []
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
+
+hibernation:
+  # Each worker gets a volume, which stays while its agent is idle and goes when its claim ends.
+  enabled: false
+  wakeWindowSeconds: 900
+  size: 20Gi
+  storageClassName: ""
