@@ -1,0 +1,112 @@
+//! The Helm chart, from one unattended install to the last Pod's removal.
+
+use nix::sys::signal::Signal;
+use paddock_tests::{Agent, Api, Process, Run, assert_has, eventually, require, text, until};
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::kubelet::Kubelet;
+
+fn helm(cluster: &Cluster, settings: &str) -> std::process::Command {
+    let mut helm = cluster.stage.command(require("helm"));
+    helm.args(["upgrade", "--install", "test"])
+        .arg(super::deploy_file("helm"))
+        .args(["--set", &format!("image=paddock,pool=build,{settings}")]);
+    helm
+}
+
+/// Waits for a Pod that has not been run yet, and runs it.
+fn run_next_pod(kubelet: &Kubelet<'_>, seen: &mut Vec<String>) -> Process {
+    let is_new = |pod: &&serde_json::Value| !seen.iter().any(|uid| pod["metadata"]["uid"] == *uid);
+    let pod = eventually("the controller creates a Pod", || {
+        kubelet.cluster.get("pods")["items"].as_array().unwrap().iter().find(is_new).cloned()
+    });
+    seen.push(text(&pod["metadata"]["uid"]).to_owned());
+    let variables = kubelet.secret(&pod["metadata"]["name"]);
+    assert!(
+        variables.iter().any(|(_, value)| value.starts_with("pdt_"))
+            && !variables.iter().any(|(_, value)| value.starts_with("pdk_"))
+    );
+    let mut worker = kubelet.run(&pod);
+    worker.says("connected to");
+    worker
+}
+
+#[test]
+fn it_installs_under_restricted_and_its_controller_creates_and_deletes_the_right_pods() {
+    let cluster = Cluster::start();
+    assert_has!(
+        helm(&cluster, "controller.sessionToken=true,controller.warmIdle=1").run().stderr,
+        "warmIdle"
+    );
+    helm(&cluster, "controller.sessionToken=true,hibernation.enabled=true,worker.idleReleaseTimeoutSeconds=1,worker.setup=echo once >>setup,worker.labels.disk=ssd").succeed();
+    let careless = r#"{"spec": {"serviceAccountName": "test-worker"}}"#;
+    assert_has!(
+        cluster.kubectl("run plain --image paddock --dry-run=server --overrides").arg(careless).run().stderr,
+        "violates PodSecurity"
+    );
+
+    let mut kubelet = Kubelet { cluster: &cluster, hub_url: "http://127.0.0.1:1".into() };
+    let mut hub = kubelet.run_deployment("test-hub");
+    kubelet.hub_url = hub.says("listening on ");
+    let keys = kubelet.secret(&json!("test-keys"));
+    let admin = Api::new(&kubelet.hub_url, &keys.iter().find(|(name, _)| name == "admin").unwrap().1);
+    let mut controller = kubelet.run_deployment("test-controller");
+    let (in_pool, secrets, mut seen) = (
+        json!({"env": {"type": "pool", "name": "build"}, "labels": [{"key": "disk", "value": "ssd"}]}),
+        cluster.count("secrets"),
+        Vec::new(),
+    );
+    for (question, answer) in [
+        ("get secrets", "no"),
+        ("create pods --subresource exec", "no"),
+        ("create pods --namespace default", "no"),
+        ("create pods", "yes"),
+    ] {
+        assert_eq!(
+            cluster
+                .kubectl(&format!("auth can-i {question} --as system:serviceaccount:agents:test-controller"))
+                .run()
+                .stdout
+                .trim(),
+            answer,
+            "{question}"
+        );
+    }
+
+    // One Pod for a request, a new one on the same volume for its wake, and nothing once its claim has ended.
+    let agent = Agent::create(&admin, in_pool.clone());
+    for (call, expected) in [("first", "once\nx\n"), ("woken", "once\nx\nx\n")] {
+        agent.begin(call, json!({"command": "echo x >>setup; cat setup"}));
+        let mut worker = run_next_pod(&kubelet, &mut seen);
+        assert_eq!(agent.outcome(call)["result"]["stdout"], expected);
+        agent.end_run("finish").is(200);
+        assert_eq!(
+            (worker.exit_code(), cluster.count("pods"), cluster.count("persistentvolumeclaims")),
+            (0, 1, 2)
+        );
+    }
+    agent.post("/archive", json!({})).is(200);
+    until("all of it is removed", || {
+        [cluster.count("pods"), cluster.count("persistentvolumeclaims"), cluster.count("secrets")]
+            == [0, 1, secrets]
+    });
+
+    // Warm mode, by an upgrade that keeps the keys.
+    controller.signal(Signal::SIGTERM);
+    assert_eq!(controller.exit_code(), 0);
+    helm(&cluster, "controller.warmIdle=1,worker.labels.disk=ssd").succeed();
+    assert_eq!(kubelet.secret(&json!("test-keys")), keys);
+    let _controllers = [0, 1].map(|_| kubelet.run_deployment("test-controller"));
+    let mut used = run_next_pod(&kubelet, &mut seen);
+    let agent = Agent::create(&admin, in_pool);
+    agent.sh("true");
+    let _replacement = run_next_pod(&kubelet, &mut seen);
+    assert_eq!(cluster.count("pods"), 2);
+    agent.leave();
+    assert_eq!(used.exit_code(), 0);
+    until(
+        "only the replacement is left",
+        || matches!(&cluster.get("pods")["items"].as_array().unwrap()[..], [pod] if pod["metadata"]["uid"] == seen[3]),
+    );
+}

@@ -1,0 +1,58 @@
+//! The `postgres` suite: the tests of the store and the hub again, on a real server, and the embedder's example.
+#![expect(clippy::duplicate_mod, reason = "the same tests, on the other store")]
+
+#[path = "calls.rs"]
+mod calls;
+#[path = "controller.rs"]
+mod controller;
+#[path = "fleet.rs"]
+mod fleet;
+#[path = "lifecycle.rs"]
+mod lifecycle;
+#[path = "routing.rs"]
+mod routing;
+#[path = "store.rs"]
+mod store;
+#[path = "team.rs"]
+mod team;
+
+use std::process::Command;
+
+use paddock_tests::{Backend, Hub, Postgres, Run, assert_has, binary, repository};
+use serde_json::json;
+
+const BACKEND: Backend = Backend::Postgres;
+
+#[test]
+fn a_second_hub_on_one_database_is_refused() {
+    let hub = Hub::on(BACKEND, &[]);
+    assert_has!(hub.on_store(&["serve", "--listen", "127.0.0.1:0"]).run().stderr, "another hub is running");
+}
+
+#[test]
+fn a_worker_built_outside_the_workspace_queries_postgres_with_a_secret_of_its_own() {
+    let (example, target) = (repository().join("docs/examples/postgres-worker"), binary("").join(".."));
+    std::fs::copy(repository().join("Cargo.lock"), example.join("Cargo.lock")).unwrap();
+    Command::new(env!("CARGO"))
+        .args(["build", "--quiet"])
+        .env("CARGO_TARGET_DIR", &target)
+        .current_dir(example)
+        .succeed();
+
+    let (hub, database) = (Hub::start(), Postgres::start());
+    let mut worker = hub.client(target.join("debug/postgres-worker"));
+    let (_worker, agent) =
+        (worker.arg(hub.path("data")).env("PADDOCK_TOOL_SQL_URL", &database.url).start(), hub.agent());
+    let rows =
+        agent.result("sql", json!({"query": "SELECT n, n * n AS square FROM generate_series(1, 2) n"}));
+    assert_eq!(rows, json!({"rows": [{"n": 1, "square": 1}, {"n": 2, "square": 4}]}));
+    assert_has!(agent.error("sql", json!({"query": "SELECT * FROM missing"})), "tool_error", "missing");
+    assert_has!(
+        agent.result("sql", json!({"query": "SELECT 'test-' || 'password' AS word"})),
+        "[paddock:masked]"
+    );
+    assert_eq!(
+        agent.sh("{ env; cat /proc/[0-9]*/environ; } 2>/dev/null | grep -ac postgres:// || true"),
+        "0"
+    );
+}

@@ -1,0 +1,146 @@
+//! A running `paddock serve`.
+
+use std::ffi::OsStr;
+use std::ops::Deref;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{Agent, Api, Postgres, Process, Run, Stage, WorkerCommand, binary, until};
+
+pub const FLEET: &str = "/v0/private-workers";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    Sqlite,
+    Postgres,
+}
+
+pub struct Hub {
+    pub process: Process,
+    /// With a service account's key.
+    pub api: Api,
+    flags: Vec<String>,
+    store_flags: [String; 2],
+    _postgres: Option<Postgres>,
+    stage: Stage,
+}
+
+impl Hub {
+    pub fn start() -> Self {
+        Self::on(Backend::Sqlite, &[])
+    }
+
+    pub fn on(backend: Backend, flags: &[&str]) -> Self {
+        let stage = Stage::default();
+        let postgres = (backend == Backend::Postgres).then(Postgres::start);
+        let store_flags = postgres.as_ref().map_or(["--data-dir".into(), stage.at("hub")], |server| {
+            ["--database-url".into(), server.url.clone()]
+        });
+        let key = stage.paddock(["keys", "create", "--role", "service-account"]).args(&store_flags).succeed();
+        let mut process =
+            stage.paddock(["serve", "--listen", "127.0.0.1:0"]).args(&store_flags).args(flags).start();
+        let api = Api::new(&process.says("listening on "), &key);
+        Self {
+            process,
+            api,
+            flags: flags.iter().map(ToString::to_string).collect(),
+            store_flags,
+            _postgres: postgres,
+            stage,
+        }
+    }
+
+    /// Kills the hub, and starts it again on the same port and store.
+    pub fn crash_and_restart(&mut self) {
+        self.process.kill();
+        // For a moment the port may be some other connection's source, and the database may still hold the old hub's lock.
+        until("the hub is back", || {
+            self.process = self
+                .stage
+                .paddock(["serve", "--listen", self.address()])
+                .args(&self.store_flags)
+                .args(&self.flags)
+                .start();
+            until("the hub starts or fails", || {
+                !self.process.is_running() || self.process.log().contains("listening on")
+            });
+            self.process.is_running()
+        });
+    }
+
+    pub fn address(&self) -> &str {
+        self.api.url.trim_start_matches("http://")
+    }
+
+    /// A `paddock` command that works on the store itself.
+    pub fn on_store(&self, args: &[&str]) -> Command {
+        let mut command = self.stage.paddock(args);
+        command.args(&self.store_flags);
+        command
+    }
+
+    /// A new key, from the flags of `paddock keys create` after `--role`.
+    pub fn key(&self, role_and_flags: &str) -> Api {
+        Api::new(
+            &self.api.url,
+            &self.on_store(&["keys", "create"]).arg("--role").args(role_and_flags.split(' ')).succeed(),
+        )
+    }
+
+    /// A program whose environment names this hub and its service account's key.
+    pub fn client(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.command(program);
+        command.env("CURSOR_API_ENDPOINT", &self.api.url).env("CURSOR_API_KEY", &self.api.key);
+        command
+    }
+
+    pub fn cli(&self, args: &[&str]) -> Command {
+        let mut command = self.client(binary("paddock"));
+        command.args(args);
+        command
+    }
+
+    pub fn controller(&self, args: &[&str]) -> Process {
+        let mut controller = self.client(binary("controller")).args(args).start();
+        controller.says("controlling workers");
+        controller
+    }
+
+    /// A worker of the default pool, on the stage's workspace.
+    pub fn worker(&self) -> WorkerCommand<'_> {
+        WorkerCommand::new(self)
+    }
+
+    #[track_caller]
+    pub fn agent(&self) -> Agent {
+        Agent::create(&self.api, json!({}))
+    }
+
+    /// A worker with these flags, and an agent for it.
+    pub fn seat(&self, flags: &[&str]) -> (Process, Agent) {
+        (self.worker().args(flags).start(), self.agent())
+    }
+
+    #[track_caller]
+    pub fn fleet(&self, rest: &str) -> Value {
+        self.api.get(&format!("{FLEET}{rest}")).is(200)
+    }
+
+    /// The states of the connected workers, newest first.
+    pub fn worker_states(&self) -> Vec<String> {
+        self.fleet("?limit=100")["workers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|worker| crate::text(&worker["state"]).to_owned())
+            .collect()
+    }
+}
+
+impl Deref for Hub {
+    type Target = Stage;
+    fn deref(&self) -> &Stage {
+        &self.stage
+    }
+}

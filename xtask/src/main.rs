@@ -1,0 +1,60 @@
+//! Development tasks: `cargo xtask ci` and `cargo xtask bench`.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Check formatting, lints, docs and dependencies, then run the tests
+    Ci {
+        /// Suites to run as well, separated by commas. `docs/testing.md` lists them
+        #[arg(long, default_value = "")]
+        suites: String,
+    },
+    /// Time the release binaries
+    Bench {
+        /// Only these: calls, streams, search, queue, controller
+        sections: Vec<String>,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Ci { suites } => {
+            run(cargo("fmt --all --check"))?;
+            run(cargo("fmt --check --manifest-path docs/examples/postgres-worker/Cargo.toml"))?;
+            run(cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings"))?;
+            let mut doc = cargo("doc --locked --workspace --no-deps --all-features");
+            doc.env("RUSTDOCFLAGS", "-D warnings");
+            run(doc)?;
+            // Advisories need a download and change by the day, so they do not gate a commit.
+            run(cargo("deny --locked check bans licenses sources")).context("is cargo-deny installed?")?;
+            let mut test = cargo("test --locked --workspace --features");
+            test.arg(suites);
+            run(test)
+        }
+        Task::Bench { sections } => {
+            // Built for the whole workspace, the benchmark lands beside the binaries that it times.
+            run(cargo("build --release --workspace --bins"))?;
+            let mut bench = Command::new(std::env::current_exe()?.with_file_name("../release/bench"));
+            bench.args(sections);
+            run(bench)
+        }
+    }
+}
+
+fn cargo(args: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(args.split(' '));
+    cargo
+}
+
+fn run(mut command: Command) -> anyhow::Result<()> {
+    let status = command.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).status();
+    ensure!(status.with_context(|| format!("could not run {command:?}"))?.success(), "{command:?} failed");
+    Ok(())
+}
