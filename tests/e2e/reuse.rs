@@ -166,3 +166,27 @@ fn a_reset_command_runs_confined_and_its_failure_leaves_the_worker_spent() {
     assert_has!(hub.agent().waits_because("workers_spent"), "the reset failed", "cannot remove");
     assert_eq!(hub.sh("ls -A ../outside"), "");
 }
+
+#[test]
+fn reset_git_keeps_what_the_agent_never_touched() {
+    let hub = checkout();
+    hub.sh("mkdir cache used; touch secret.log 'my notes' cache/a used/a edited.log");
+    let _worker = hub.worker().args(["--reset", "git"]).start();
+    assert_eq!(visit(&hub, "touch new.log src/new used/b; echo x >edited.log; ln -s cache link"), "idle");
+    assert_eq!(hub.sh("git ls-files --others"), "cache/a\nmy notes\nsecret.log");
+}
+
+#[test]
+fn a_declined_call_whose_run_has_ended_is_cancelled() {
+    let hub = checkout();
+    let (_first, first) = hub.seat(&[]);
+    let second = hub.worker().start();
+    first.sh("touch canary");
+    second.signal(Signal::SIGSTOP);
+    let next = hub.agent();
+    next.begin("look", serde_json::json!({"command": "ls"}));
+    assert_eq!(next.get("/calls/look")["status"], "running");
+    next.end_run("finish").is(200);
+    second.signal(Signal::SIGCONT);
+    assert_eq!(next.outcome("look")["status"], "cancelled");
+}

@@ -24,4 +24,6 @@ pub use state::GitState;
 pub const SAVE_WORK: &str = include_str!("save-work.bash");
 
 /// A bash script, for a sandbox, that makes the checkout in the current directory hold nothing but its refs' history.
+///
+/// Files and directories outside git stay if nothing in them has changed after `UNTOUCHED_UNTIL`, in Unix seconds.
 pub const RESTORE_CHECKOUT: &str = include_str!("restore-checkout.bash");

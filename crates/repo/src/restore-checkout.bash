@@ -1,14 +1,20 @@
 set -eu
 # Text, so that it can also run in each submodule.
 # shellcheck disable=SC2016
-restore='
+export RESTORE='
+  set -eu -o pipefail
   git reset --quiet --hard
-  git clean --quiet -ffdx
+  git ls-files -z --others --directory | while IFS= read -r -d "" entry; do
+    if ! touched=$(find "./$entry" -newerct "@$UNTOUCHED_UNTIL" -print -quit) || [ -n "$touched" ]; then
+      rm -rf "./$entry"
+    fi
+  done
   git repack -q -a -d -l
   git prune --expire=now
   find "$(git rev-parse --git-path objects)" -mindepth 1 ! -type d \
     ! -path "*/objects/info/*" ! -regex ".*/objects/pack/pack-[0-9a-f]*\.[a-z]*" -delete
 '
-(eval "$restore")
+bash -c "$RESTORE"
 git submodule --quiet update --recursive --force --no-fetch
-git submodule --quiet foreach --recursive "set -e; $restore"
+# shellcheck disable=SC2016
+git submodule --quiet foreach --recursive 'bash -c "$RESTORE"'

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use paddock_protocol::agents::AgentStatus;
 use paddock_protocol::calls::{Call, CallError, CallStatus, ErrorCode, Outcome};
 use paddock_protocol::link::{CallRef, Frame, Readiness, Start};
 use paddock_protocol::tools::is_read_only;
@@ -122,11 +123,12 @@ impl Change {
         Ok(())
     }
 
-    /// Queues a declined seat's calls again.
+    /// Queues a declined seat's calls again, unless nobody waits for them any more.
     pub(crate) async fn recall_calls(&mut self, claim: &ClaimRow) -> Result<()> {
+        let has_run = self.agent(&claim.agent_id).await?.status == AgentStatus::Active;
         for call in self.running_calls(claim).await? {
             let call = CallRow { status: CallStatus::Queued, claim_id: None, instance: None, ..call };
-            if call.is_cancelled {
+            if call.is_cancelled || !has_run {
                 self.cancel_call(call).await?;
             } else {
                 self.store.save(&call).await?;

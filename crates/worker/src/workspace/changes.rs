@@ -28,6 +28,12 @@ impl Moment {
         Ok(Self::of(&dir.metadata()?))
     }
 
+    /// The nanosecond before, in decimal Unix seconds.
+    pub(super) fn just_before(self) -> String {
+        let nanoseconds = i128::from(self.0) * 1_000_000_000 + i128::from(self.1) - 1;
+        format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000)
+    }
+
     fn of(metadata: &Metadata) -> Self {
         Self(metadata.ctime(), metadata.ctime_nsec())
     }

@@ -147,6 +147,10 @@ impl Ledger {
 }
 
 impl Visit {
+    pub(super) fn began_in(&self, root: &Path) -> Option<Moment> {
+        self.began.iter().find(|(place, ..)| place == root).map(|(.., began)| *began)
+    }
+
     fn change(&self, baseline: &Baseline) -> Option<PathBuf> {
         self.began.iter().find_map(|(place, _, since)| {
             changes::find(place, *since, &[&self.tops, baseline], &self.indexes)

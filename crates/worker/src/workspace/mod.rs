@@ -82,7 +82,8 @@ impl Workspace {
         match reset::run(&self.plan, tier, &visit).await {
             Some(Ok(())) => self.accept().await,
             Some(Err(cause)) => {
-                drop(self.fail(format!("the reset failed: {cause}. {}", self.spent_by(&change))));
+                let id = &self.plan.config.id;
+                self.fail(format!("the reset failed: {cause}. Clean up what an agent left, such as `{change}`, and run `paddock workers reset {id}`"));
             }
             None => drop(self.fail(self.spent_by(&change))),
         }

@@ -34,18 +34,19 @@ async fn reset_checkouts(plan: &Arc<Plan>, tier: Tier, visit: &Visit) -> Result<
         let saved = visit.checkouts.iter().find(|(saved, _)| saved == root);
         let (_, state) =
             saved.ok_or_else(|| format!("`{}` was no checkout when the agent came", root.display()))?;
+        // A root that was made again since holds nothing of the visit.
+        let Some(began) = visit.began_in(root) else { continue };
         save_work(plan, tier, &visit.agent, root, state).await?;
         let (state, repository) = (state.clone(), root.join(".git"));
         blocking(move || state.restore(&repository))
             .await
             .map_err(|error| format!("could not restore `.git`: {error}"))?;
-        in_sandbox(
-            plan,
-            tier,
-            Shell { cwd: Some(root.display().to_string()), ..Shell::new(RESTORE_CHECKOUT) },
-            |_| Ok(()),
-        )
-        .await?;
+        let restore = Shell {
+            cwd: Some(root.display().to_string()),
+            env: [("UNTOUCHED_UNTIL".into(), began.just_before())].into(),
+            ..Shell::new(RESTORE_CHECKOUT)
+        };
+        in_sandbox(plan, tier, restore, |_| Ok(())).await?;
     }
     Ok(())
 }
