@@ -198,3 +198,31 @@ fn cancel_works_in_every_state_and_can_be_repeated() {
     agent.waits_because("waking");
     cancel(&agent, "hibernated");
 }
+
+#[test]
+fn a_drain_lets_a_slow_follower_read_to_the_end() {
+    let hub = Hub::on(BACKEND, &[]);
+    let (mut worker, agent) = hub.seat(&[]);
+    agent.begin("big", json!({"command": "head -c 60000000 /dev/zero"}));
+    agent.outcome("big");
+    let mut output = agent.output("big", "");
+    let first = output.chunk().unwrap().unwrap().len();
+    worker.signal(Signal::SIGTERM);
+    worker.says("draining");
+    assert_eq!(first + output.rest().len(), 60_000_000);
+    assert_eq!(worker.exit_code(), 0);
+}
+
+#[test]
+fn an_archive_calls_nothing_cancelled_until_the_worker_says_so() {
+    let hub = Hub::on(BACKEND, &[]);
+    let (worker, agent) = hub.seat(&[]);
+    agent.begin("long", json!({"command": "echo started; sleep 300"}));
+    agent.output("long", "").until("\n");
+    worker.signal(Signal::SIGSTOP);
+    agent.post("/archive", json!({})).is(200);
+    assert_eq!(agent.get("/calls/long")["status"], "running");
+    worker.signal(Signal::SIGCONT);
+    assert_eq!(agent.outcome("long")["status"], "cancelled");
+    until("the seat has ended", || hub.worker_states() == ["idle"]);
+}

@@ -137,11 +137,8 @@ impl Seats {
         let (record, is_new) = seat.calls.admit(id);
         if work.is_none() {
             record.cancel.cancel();
-        } else if !is_new
-            && record.finished.is_cancelled()
-            && !self.uplink.is_unstored(&call)
-            && !record.cancel.is_cancelled()
-        {
+        }
+        if !is_new && record.finished.is_cancelled() && !self.uplink.is_unstored(&call) {
             // The hub had stored its result, and has lost it since.
             self.uplink.report(
                 call.clone(),

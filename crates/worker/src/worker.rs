@@ -161,7 +161,7 @@ async fn drain(seats: &Seats) {
     }
     let deliver = async {
         join_all(interrupted.iter().map(|call| call.finished.cancelled())).await;
-        seats.uplink.all_stored().await;
+        seats.uplink.all_delivered().await;
     };
     timeout_at(deadline.max(Instant::now() + WIND_DOWN), deliver).await.ok();
 }

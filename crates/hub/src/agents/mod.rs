@@ -6,7 +6,7 @@ mod waiting;
 
 use paddock_protocol::AgentId;
 use paddock_protocol::agents::{Agent, AgentEvent, AgentStatus, Page, PageQuery, RunStatus};
-use paddock_store::{AgentFilter, AgentRow, Session};
+use paddock_store::{AgentFilter, AgentRow, ClaimRow, Session};
 
 use crate::change::Change;
 use crate::paging::Paging;
@@ -53,7 +53,7 @@ impl Caller {
     pub async fn archive_agent(&self, id: &AgentId) -> Result<()> {
         let mut change = self.change().await?;
         if self.own_agent(&mut change.store, id).await?.status != AgentStatus::Archived {
-            let agent = change.shut_down(id, "the agent was archived").await?;
+            let agent = change.wind_down(id).await?;
             change.note(id, "archived", "archived").await?;
             change.save(&AgentRow { status: AgentStatus::Archived, updated_at: change.now, ..agent }).await?;
         }
@@ -104,6 +104,21 @@ impl Caller {
 }
 
 impl Change {
+    /// Cancels everything, but keeps the seat until its worker has said how the foreground calls ended.
+    async fn wind_down(&mut self, id: &AgentId) -> Result<AgentRow> {
+        self.end_run(id, RunStatus::Cancelled, None).await?;
+        let mut has_foreground = false;
+        for call in self.store.live_calls(id).await? {
+            has_foreground |= !call.is_background;
+            self.cancel_call(call).await?;
+        }
+        let Some(claim) = self.store.claim_of(id).await?.filter(|_| has_foreground) else {
+            return self.shut_down(id, "the agent was archived").await;
+        };
+        self.start_idling(ClaimRow { is_released: true, ..claim }).await?;
+        self.agent(id).await
+    }
+
     async fn shut_down(&mut self, id: &AgentId, why: &str) -> Result<AgentRow> {
         self.end_run(id, RunStatus::Cancelled, None).await?;
         if let Some(claim) = self.store.claim_of(id).await? {

@@ -40,12 +40,21 @@ impl InputStream {
 
     /// Waits until the call has been given everything, and returns how much that was. With `close`, its input ends.
     pub async fn finish(mut self, close: bool) -> Result<u64> {
+        let closed = self.close(close).await;
+        // A command may exit on reading its last byte, before it hears of the close.
+        let sent = self.window.sent();
+        if sent == 0 || self.window.credited() < sent {
+            closed?;
+        }
+        Ok(sent)
+    }
+
+    async fn close(&mut self, close: bool) -> Result<()> {
         self.wait(|window| window.credited() == window.sent()).await?;
         let closure = if close { Closure::EndOfInput } else { Closure::Complete };
         self.closing = Some(closure);
         self.channel.send(closure.of(self.open.stream, ""));
-        self.wait(|_| false).await?;
-        Ok(self.window.sent())
+        self.wait(|_| false).await
     }
 
     /// Waits until `is_ready`, or until the worker confirms the close.

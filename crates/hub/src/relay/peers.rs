@@ -60,6 +60,7 @@ pub(crate) struct Peer {
 struct PeerState {
     link: Option<Sender>,
     streams: HashMap<u64, Arc<Mailbox>>,
+    is_lost: bool,
 }
 
 impl Peer {
@@ -89,6 +90,7 @@ impl Peer {
     }
 
     fn lose(&self) {
+        lock(&self.state).is_lost = true;
         if let Some(link) = lock(&self.state).link.take() {
             link.close();
         }
@@ -169,10 +171,12 @@ pub(super) struct Channel {
 
 impl Channel {
     pub(super) fn new(hub: &Hub, peer: Arc<Peer>, offset: u64) -> Self {
-        let mail = Mail { received: offset, must_open: true, ..Mail::default() };
+        let mut state = lock(&peer.state);
+        let mail = Mail { received: offset, must_open: true, is_lost: state.is_lost, ..Mail::default() };
         let mailbox = Arc::new(Mailbox { mail: Mutex::new(mail), wake: Notify::new() });
         let stream = rand::random();
-        lock(&peer.state).streams.insert(stream, Arc::clone(&mailbox));
+        state.streams.insert(stream, Arc::clone(&mailbox));
+        drop(state);
         Self { hub: hub.clone(), peer, mailbox, stream }
     }
 

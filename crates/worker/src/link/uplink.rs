@@ -8,6 +8,7 @@ use paddock_protocol::calls::{CallError, ErrorCode, Outcome};
 use paddock_protocol::json;
 use paddock_protocol::link::{CallRef, Finished, Frame, MAX_FRAME_BYTES};
 use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
 
 use crate::lock;
 
@@ -17,6 +18,8 @@ const MAX_RESULT_BYTES: usize = MAX_FRAME_BYTES / 2;
 pub(crate) struct Uplink {
     state: Mutex<State>,
     stored: Notify,
+    /// The tasks that send output to those who follow it.
+    pub(super) followers: TaskTracker,
 }
 
 #[derive(Default)]
@@ -58,7 +61,10 @@ impl Uplink {
         lock(&self.state).link.is_some()
     }
 
-    pub(crate) async fn all_stored(&self) {
+    /// Waits until followers have all of their output, and the hub has stored every result.
+    pub(crate) async fn all_delivered(&self) {
+        self.followers.close();
+        self.followers.wait().await;
         loop {
             let stored = self.stored.notified();
             if lock(&self.state).unstored.is_empty() {
