@@ -94,6 +94,9 @@ fn bad_requests_name_their_cause_and_change_nothing() {
         ("/v1/agents".to_owned(), "{\"name\": ", 400, "malformed JSON"),
         ("/v1/agents".to_owned(), r#"{"labels": [{"key": "a"}]}"#, 400, "`labels[0]`"),
         ("/v1/agents".to_owned(), r#"{"prompt": {"text": "hi"}}"#, 400, "invalid_model"),
+        ("/v1/agents".to_owned(), r#"{"pool": "gpu"}"#, 400, "use `env`"),
+        ("/v1/agents".to_owned(), r#"{"lables": []}"#, 400, "use `labels`"),
+        ("/v1/agents".to_owned(), r#"{"agent_id": "a"}"#, 400, "use `agentId`"),
         (agent.path("/calls"), "[1, 2", 400, "line 1"),
         (agent.path("/calls"), r#"{"input": {}}"#, 400, "`tool`"),
         (agent.path("/calls"), r#"{"tool": "shell", "call_id": "a"}"#, 400, "callId"),
@@ -173,4 +176,21 @@ fn only_its_owner_and_admins_reach_an_agent() {
         }
         assert_eq!(api.post(&agent.path("/calls"), json!({"tool": "list_dir"})).status, status, "{key}");
     }
+}
+
+#[test]
+fn an_agents_waiting_input_is_bounded() {
+    let hub = Hub::on(BACKEND, &[]);
+    let agent = hub.agent();
+    let content = "x".repeat(7 << 20);
+    let send = |id: usize| {
+        agent.post("/calls?wait=0", json!({"tool": "write_file", "input": {"path": "a", "content": content}, "callId": id.to_string()}))
+    };
+    for id in 0..10 {
+        send(id).is(202);
+    }
+    assert_has!(send(10).is(409), "too_many_calls", "64 MiB");
+    send(9).is(202);
+    agent.post("/calls/0/cancel", json!({})).is(200);
+    send(10).is(202);
 }

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::{AgentId, Label, PoolName, RepoUrl, RunId, Timestamp, WorkerId, spelled};
 
-/// The body of `POST /v1/agents`. Fields that it does not name are ignored.
+/// The body of `POST /v1/agents`. Other fields are ignored, unless they look like a slip for one of these.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NewAgent {
-    /// An id of your choice, which makes the request safe to repeat.
+    /// `bc-` and a UUID of your choice. Repeating the request then gets 409, and no second agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_id: Option<AgentId>,
     /// A title of 1 to 100 characters.
@@ -40,6 +40,10 @@ pub struct NewAgent {
     /// Refused unless empty: this hub does not start them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mcp_servers: Vec<Value>,
+    /// All other fields.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub other: BTreeMap<String, Value>,
 }
 
 impl NewAgent {

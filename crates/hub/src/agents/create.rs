@@ -153,7 +153,20 @@ impl Change {
     }
 }
 
+/// Clients send fields that mean nothing here, but ignoring a slip would run the agent in the wrong place.
+fn check_field(field: &str) -> Result<()> {
+    let typed = field.replace('_', "").to_lowercase();
+    let is_meant = |known: &&str| strsim::osa_distance(&typed, &known.to_lowercase()) <= 1;
+    let meant = match typed.as_str() {
+        "pool" | "poolname" | "machine" => Some("env"),
+        _ => ["agentId", "env", "labels", "repos", "turnTimeoutSeconds"].into_iter().find(is_meant),
+    };
+    meant
+        .map_or(Ok(()), |meant| Err(HubError::invalid(format!("there is no field `{field}`; use `{meant}`"))))
+}
+
 fn check(new: &NewAgent) -> Result<()> {
+    new.other.keys().try_for_each(|field| check_field(field))?;
     if new.prompt.is_some() {
         return Err(no_model());
     }

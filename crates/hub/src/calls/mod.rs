@@ -21,6 +21,10 @@ use crate::paging::Paging;
 use crate::relay::CallWatch;
 use crate::{Caller, Fault, HubError, Result};
 
+// Seating an agent and ending its run each load all of its live calls.
+const MAX_LIVE_CALLS: i64 = 1000;
+const MAX_LIVE_BYTES: i64 = 64 << 20;
+
 impl Caller {
     /// The tools that an agent can call. Listing them takes no worker.
     pub async fn tools(&self, agent: &AgentId) -> Result<Vec<ToolSpec>> {
@@ -119,6 +123,7 @@ impl Caller {
             }
             return Ok((watch, Submitted::Earlier(earlier)));
         }
+        check_load(change.store.live_load(&agent.id).await?)?;
         let row = CallRow {
             number: change.store.next_number::<CallRow>().await?,
             agent_id: agent.id.clone(),
@@ -150,6 +155,17 @@ impl Caller {
         let call = store.call(agent, id).await?;
         call.ok_or_else(|| Fault::NotFound.error("call_not_found", format!("the agent has no call `{id}`")))
     }
+}
+
+fn check_load((count, bytes): (i64, i64)) -> Result<()> {
+    if count < MAX_LIVE_CALLS && bytes < MAX_LIVE_BYTES {
+        return Ok(());
+    }
+    let message = format!(
+        "the agent's queued and running calls have reached {MAX_LIVE_CALLS}, or {} MiB of input; send this one again when some have ended",
+        MAX_LIVE_BYTES >> 20
+    );
+    Err(Fault::Conflict.error("too_many_calls", message))
 }
 
 enum Submitted {

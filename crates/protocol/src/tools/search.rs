@@ -17,7 +17,7 @@ pub struct Grep {
     pub pattern: String,
     /// The file or directory to search. Default: the first root.
     pub path: Option<String>,
-    /// Only files that match this, such as `*.rs`. A leading `!` excludes.
+    /// Only files that match this, such as `*.rs`, even if hidden or ignored. It starts at the first root. A leading `!` excludes.
     pub glob: Option<String>,
     /// Match either case.
     #[serde(default)]

@@ -59,6 +59,17 @@ impl Session {
         Ok(calls)
     }
 
+    /// How many calls an agent has queued or running, and the bytes of their inputs.
+    pub async fn live_load(&mut self, agent: &AgentId) -> Result<(i64, i64), StoreError> {
+        const LIVE: &str = "FROM calls WHERE agent_id = $1 AND status IN ('queued', 'running')";
+        let count = self.scalar(&format!("SELECT COUNT(*) {LIVE}"), &[agent]).await?.unwrap_or(0);
+        if count == 0 {
+            return Ok((0, 0));
+        }
+        let bytes = self.scalar(&format!("SELECT SUM(octet_length(body)) {LIVE}"), &[agent]).await?;
+        Ok((count, bytes.unwrap_or(0)))
+    }
+
     /// The name of a call's tool, if that call is running.
     pub async fn running_tool(&mut self, agent: &AgentId, id: &CallId) -> Result<Option<String>, StoreError> {
         self.scalar(
