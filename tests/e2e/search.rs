@@ -68,6 +68,7 @@ fn glob_matches_like_a_gitignore_line() {
     let hub = project();
     let (_worker, agent) = hub.seat(&[]);
     let glob = |input| agent.result("glob", input);
+    assert_eq!(glob(json!({"pattern": hub.at("work/src/*.rs")}))["paths"], json!(["src/a.rs"]));
     assert_eq!(
         glob(json!({"pattern": "*.rs"})),
         json!({"paths": ["src/a.rs", "src/deep/b.rs"], "truncated": false})
