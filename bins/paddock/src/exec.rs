@@ -12,20 +12,22 @@ use clap::Args;
 use futures_util::TryStreamExt;
 use nix::sys::stat::{FileStat, fstat, stat};
 use paddock_cli::HubFlags;
-use paddock_client::{AgentClient, Client, persist};
+use paddock_client::{AgentClient, Client, ClientError, persist};
 use paddock_net::reqwest::Body;
 use paddock_protocol::agents::{NewAgent, Repo};
 use paddock_protocol::calls::{Call, CallStatus, NewCall, Stream};
 use paddock_protocol::tools::{Shell, ShellResult, Stdin, ToolInput};
 use paddock_protocol::{AgentId, CallId, Label, PoolName, RepoUrl, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::io::ReaderStream;
 
 use crate::login;
 use crate::table::cell;
 
 const SIGPIPE: u8 = 13;
+/// How long a hub may take to listen, in a script that has only just started it.
+const HUB_START: Duration = Duration::from_secs(1);
 /// How long tidying up may take once the user has asked to stop.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -87,7 +89,15 @@ pub(crate) async fn in_new_agent(
 ) -> anyhow::Result<ExitCode> {
     // Only the program's name, because arguments may hold secrets.
     let name = format!("exec {}", command[0].display()).chars().take(100).collect();
-    let created = client.create_agent(&NewAgent { name: Some(name), ..new.clone() }).await?;
+    let (new, began) = (NewAgent { name: Some(name), ..new.clone() }, Instant::now());
+    let created = loop {
+        match client.create_agent(&new).await {
+            Err(ClientError::Unreachable { .. }) if began.elapsed() < HUB_START => {
+                sleep(HUB_START / 20).await;
+            }
+            created => break created?,
+        }
+    };
     let agent = client.agent(created.agent.id);
     let ended = execute(&agent, command, stop).await;
     let clean_up = async {
