@@ -38,6 +38,10 @@ fn modal_cursor_registers_lists_watches_claims_and_releases() {
     assert_eq!(script.succeed(), "done");
 }
 
+/// Otherwise it drains the workers that it has seen listed, and `/files` then waits for one.
+const NO_IDS_FROM_REPLIES: &str = "phases.coverage.extra-data-sources.responses = false
+phases.fuzzing.extra-data-sources.responses = false";
+
 #[test]
 fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_document() {
     for role in ["admin", "service-account"] {
@@ -55,7 +59,7 @@ fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_document() {
             agent.id
         );
         let config = format!(
-            "[[operations]]\ninclude-operation-id-regex = '^(get|list|read|write|put|create_call|cancel_call|cordon)'\n{known}\n"
+            "{NO_IDS_FROM_REPLIES}\n[[operations]]\ninclude-operation-id-regex = '^(get|list|read|write|put|create_call|cancel_call|cordon)'\n{known}\n"
         );
         let mut schemathesis = hub.command(require("schemathesis"));
         schemathesis
