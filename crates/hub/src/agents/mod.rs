@@ -75,7 +75,11 @@ impl Caller {
     pub async fn delete_agent(&self, id: &AgentId) -> Result<()> {
         let mut change = self.change().await?;
         self.own_agent(&mut change.store, id).await?;
-        let agent = change.shut_down(id, "the agent was deleted").await?;
+        change.end_run(id, RunStatus::Cancelled, None).await?;
+        if let Some(claim) = change.store.claim_of(id).await? {
+            change.end_claim(claim, "the agent was deleted").await?;
+        }
+        let agent = change.agent(id).await?;
         change.store.erase_agent(&agent).await?;
         change.make_durable();
         change.commit().await
@@ -112,17 +116,12 @@ impl Change {
             has_foreground |= !call.is_background;
             self.cancel_call(call).await?;
         }
-        let Some(claim) = self.store.claim_of(id).await?.filter(|_| has_foreground) else {
-            return self.shut_down(id, "the agent was archived").await;
-        };
-        self.start_idling(ClaimRow { is_released: true, ..claim }).await?;
-        self.agent(id).await
-    }
-
-    async fn shut_down(&mut self, id: &AgentId, why: &str) -> Result<AgentRow> {
-        self.end_run(id, RunStatus::Cancelled, None).await?;
-        if let Some(claim) = self.store.claim_of(id).await? {
-            self.end_claim(claim, why).await?;
+        match self.store.claim_of(id).await? {
+            Some(claim) if has_foreground => {
+                self.start_idling(ClaimRow { is_released: true, ..claim }).await?;
+            }
+            Some(claim) => self.end_claim(claim, "the agent was archived").await?,
+            None => {}
         }
         self.agent(id).await
     }

@@ -125,10 +125,10 @@ impl Change {
 
     /// Queues a declined seat's calls again, unless nobody waits for them any more.
     pub(crate) async fn recall_calls(&mut self, claim: &ClaimRow) -> Result<()> {
-        let has_run = self.agent(&claim.agent_id).await?.status == AgentStatus::Active;
+        let is_run_open = self.agent(&claim.agent_id).await?.status == AgentStatus::Active;
         for call in self.running_calls(claim).await? {
             let call = CallRow { status: CallStatus::Queued, claim_id: None, instance: None, ..call };
-            if call.is_cancelled || !has_run {
+            if call.is_cancelled || !is_run_open {
                 self.cancel_call(call).await?;
             } else {
                 self.store.save(&call).await?;

@@ -68,7 +68,7 @@ impl Streams {
         // It speaks only on this link: on the next, its frames would follow a gap.
         let (link, link_lost, offset) = (link.0.clone(), link.1.clone(), open.offset);
         uplink.followers.spawn(async move {
- let sending = async {
+            let sending = async {
                 let Some(output) = record.output(which).await else {
                     return Some(Closure::Complete.of(stream, ""));
                 };
