@@ -4,12 +4,15 @@
 mod calls;
 mod connection;
 mod fleet;
+mod hooks;
 mod search;
 mod streams;
 mod timing;
 
-const SECTIONS: [(&str, fn()); 5] = [
+const SECTIONS: [(&str, fn()); 7] = [
     ("calls", calls::run),
+    ("hooks", hooks::hooks),
+    ("mcp", hooks::mcp),
     ("streams", streams::run),
     ("search", search::run),
     ("queue", fleet::queue),

@@ -144,7 +144,8 @@ fn invalid_input_names_the_field_without_waiting_for_a_worker() {
             "delete_file",
             "list_dir",
             "grep",
-            "glob"
+            "glob",
+            "workspace"
         ]
     );
 }

@@ -1,6 +1,7 @@
 //! What users see, through the real binaries. One executable, because linking is slow.
 #![expect(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the failure report")]
 
+mod approvals;
 mod calls;
 mod client;
 mod commands;
@@ -11,22 +12,29 @@ mod custom_tools;
 mod deploy;
 mod files;
 mod fleet;
+mod hooks;
 mod lifecycle;
 mod link;
 mod logins;
+mod mcp;
 mod mocks;
 #[cfg(feature = "namespaces")]
 mod namespaces;
+#[cfg(feature = "node")]
+mod node;
 mod output;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod processes;
 #[cfg(feature = "python")]
 mod python;
+mod remote_servers;
 mod reuse;
 mod routing;
+mod rules;
 mod sandbox;
 mod search;
+mod stdio_servers;
 mod store;
 mod team;
 #[cfg(feature = "toolchains")]

@@ -1,6 +1,8 @@
 //! The `postgres` suite: the tests of the store and the hub again, on a real server, and the embedder's example.
 #![expect(clippy::duplicate_mod, reason = "the same tests, on the other store")]
 
+#[path = "approvals.rs"]
+mod approvals;
 #[path = "calls.rs"]
 mod calls;
 #[path = "controller.rs"]
@@ -9,6 +11,10 @@ mod controller;
 mod fleet;
 #[path = "lifecycle.rs"]
 mod lifecycle;
+#[path = "mcp.rs"]
+mod mcp;
+#[path = "remote_servers.rs"]
+mod remote_servers;
 #[path = "routing.rs"]
 mod routing;
 #[path = "store.rs"]

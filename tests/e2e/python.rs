@@ -88,3 +88,18 @@ fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_document() {
         assert!(!hub.process.log().contains("ERROR"));
     }
 }
+
+#[test]
+fn the_official_mcp_sdk_works_in_both_revisions_over_both_transports() {
+    let hub = Hub::start();
+    hub.write("work/AGENTS.md", "Use tabs.");
+    hub.write("work/dot.png", b"\x89PNG\r\n\x1a\n");
+    let _workers = [(); 2].map(|()| hub.worker().args(["--shared-workspace"]).start());
+    let mut script = hub.client("timeout");
+    script
+        .arg("120")
+        .arg(require("python3"))
+        .arg(repository().join("tests/python/mcp_client.py"))
+        .arg(paddock_tests::binary("paddock"));
+    assert_eq!(script.succeed(), "done");
+}

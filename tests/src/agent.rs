@@ -94,6 +94,29 @@ impl Agent {
         self.post(&format!("/runs/{}/{how}", text(&self.get("")["latestRunId"])), json!({}))
     }
 
+    /// The timeline, one `kind: message` on each line.
+    #[track_caller]
+    pub fn timeline(&self) -> String {
+        let events = self.get("/events");
+        let lines = events["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|event| format!("{}: {}", text(&event["kind"]), text(&event["message"])));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    /// The names of its tools.
+    #[track_caller]
+    pub fn tools(&self) -> Vec<String> {
+        self.get("/tools")["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| text(&tool["name"]).to_owned())
+            .collect()
+    }
+
     /// Finishes the run and ends the claim.
     #[track_caller]
     pub fn leave(&self) {

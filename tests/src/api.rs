@@ -1,5 +1,6 @@
 //! Plain HTTP, as a script in any language would use it.
 
+use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 
@@ -15,6 +16,7 @@ pub struct Api {
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
+    pub headers: HeaderMap,
     pub bytes: Vec<u8>,
 }
 
@@ -99,6 +101,11 @@ impl Api {
         Self::send(self.request(Method::POST, path).json(&body))
     }
 
+    #[expect(clippy::needless_pass_by_value, reason = "callers write `json!` in place")]
+    pub fn put(&self, path: &str, body: Value) -> Reply {
+        Self::send(self.request(Method::PUT, path).json(&body))
+    }
+
     pub fn with_body(&self, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Reply {
         Self::send(self.request(method, path).body(body))
     }
@@ -109,7 +116,7 @@ impl Api {
 
     pub fn send(request: RequestBuilder) -> Reply {
         let body = Self::open(request);
-        Reply { status: body.status, bytes: body.rest() }
+        Reply { status: body.status, headers: body.response.headers().clone(), bytes: body.rest() }
     }
 
     pub fn open(request: RequestBuilder) -> Body {

@@ -101,6 +101,18 @@ impl Hub {
         command
     }
 
+    /// Makes these the team's hooks, by event.
+    #[track_caller]
+    #[expect(clippy::needless_pass_by_value, reason = "callers write `json!` in place")]
+    pub fn set_hooks(&self, hooks: Value) {
+        self.key("admin").put("/v1/team/hooks", json!({"version": 1, "hooks": hooks})).is(200);
+    }
+
+    /// Whether any of its own files has `secret` in the clear.
+    pub fn stores(&self, secret: &str) -> bool {
+        self.command("grep").args(["-rqaF", "--", secret, &self.at("hub")]).run().code == 0
+    }
+
     pub fn controller(&self, args: &[&str]) -> Process {
         let mut controller = self.client(binary("controller")).args(args).start();
         controller.says("controlling workers");

@@ -10,6 +10,7 @@ use paddock_client::Client;
 use paddock_controller::{Controller, Launch, SpawnError, Spawner};
 use paddock_credentials::{NewKey, Owner, new_key_secret, replace_keys};
 use paddock_hub::Hub;
+use paddock_protocol::PoolName;
 use paddock_protocol::agents::NewAgent;
 use paddock_protocol::team::Role;
 use paddock_store::Store;
@@ -18,7 +19,7 @@ use secrecy::ExposeSecret;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::store_flags::{default_dir, open_sqlite};
+use crate::store_flags::{default_dir, open_sqlite, vault_in};
 use crate::{exec, keys, login, serve};
 
 #[derive(Args)]
@@ -49,7 +50,9 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
         .transpose()?
         .transpose()?;
     let data_dir = flags.data_dir.map_or_else(|| default_dir("dev"), Ok)?;
-    let store = open_sqlite(scratch.as_ref().map_or(&data_dir, |scratch| scratch.path())).await?;
+    let hub_dir = scratch.as_ref().map_or(&*data_dir, |scratch| scratch.path());
+    let (store, mut hub_config) = (open_sqlite(hub_dir).await?, paddock_hub::Config::new(&url));
+    (hub_config.vault, hub_config.route) = (vault_in(hub_dir)?, serve::route(None));
     let _lock = store.lock_for_hub().await?;
     let (admin, fleet) = make_keys(&store, &url).await?;
 
@@ -78,18 +81,22 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
     );
     let hub = tokio::spawn(serve::serve(
         listener,
-        Hub::start(store, paddock_hub::Config::new(&url)).await?,
+        Hub::start(store, hub_config).await?,
         hub_stopping.clone().cancelled_owned(),
     ));
-    let controller = Controller::new(fleet, paddock_controller::Config::default(), workers.clone())
-        .run(std::future::pending());
+    let mut wishes = paddock_controller::Config::default();
+    if !is_one_shot {
+        // An idle worker can tell an MCP client the project's rules and servers before its first call.
+        (wishes.pools, wishes.warm_idle) = (vec![PoolName::default()], Some(1));
+    }
+    let controller = Controller::new(fleet, wishes, workers.clone()).run(std::future::pending());
     let work = async {
         if is_one_shot {
             return exec::in_new_agent(&admin, &NewAgent::default(), &flags.command, stop).await;
         }
         let _login = login::keep(&admin)?;
         print(format_args!(
-            "Paddock is at {url}. Pool `default` serves {roots} (sandbox: {tier}).\n\nFrom another terminal:\n  paddock exec -- ls\n\n\
+            "Paddock is at {url}. Pool `default` serves {roots} (sandbox: {tier}).\n\nFrom another terminal:\n  paddock exec -- ls\n  claude mcp add paddock -- paddock mcp\n\n\
              From your own code:\n  export CURSOR_API_ENDPOINT={url} CURSOR_API_KEY={}\n",
             admin.key().expose_secret()
         ))?;

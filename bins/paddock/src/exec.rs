@@ -14,15 +14,16 @@ use nix::sys::stat::{FileStat, fstat, stat};
 use paddock_cli::HubFlags;
 use paddock_client::{AgentClient, Client, ClientError, persist};
 use paddock_net::reqwest::Body;
-use paddock_protocol::agents::{NewAgent, Repo};
+use paddock_protocol::agents::NewAgent;
 use paddock_protocol::calls::{Call, CallStatus, NewCall, Stream};
 use paddock_protocol::tools::{Shell, ShellResult, Stdin, ToolInput};
-use paddock_protocol::{AgentId, CallId, Label, PoolName, RepoUrl, json};
+use paddock_protocol::{CallId, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::io::ReaderStream;
 
 use crate::login;
+use crate::place::PlaceFlags;
 use crate::table::cell;
 
 const SIGPIPE: u8 = 13;
@@ -33,21 +34,8 @@ const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Flags {
-    /// The pool to run in. Default: the team's
-    #[arg(long, value_name = "NAME")]
-    pool: Option<PoolName>,
-    /// One of your own workers, by its --name
-    #[arg(long, value_name = "NAME", conflicts_with = "pool")]
-    machine: Option<String>,
-    /// A repository that the worker must serve; repeatable
-    #[arg(long, value_name = "URL")]
-    repo: Vec<RepoUrl>,
-    /// A label that the worker must carry; repeatable
-    #[arg(long, value_name = "KEY=VALUE")]
-    label: Vec<Label>,
-    /// Run in this agent's seat, and leave it open
-    #[arg(long, value_name = "ID", conflicts_with_all = ["pool", "machine", "repo", "label"])]
-    agent: Option<AgentId>,
+    #[command(flatten)]
+    place: PlaceFlags,
     /// The program and its arguments, which are passed as they are
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -64,20 +52,12 @@ pub(crate) fn is_asked_for() -> bool {
 
 pub(crate) async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let (client, stop) = (login::client(flags.hub)?, paddock_cli::stop_signal()?);
-    if let Some(agent) = flags.agent {
+    if let Some(agent) = flags.place.agent {
         let agent = client.agent(agent);
         agent.get().await?;
         return execute(&agent, &flags.command, stop).await;
     }
-    let place = flags
-        .pool
-        .as_ref()
-        .map(NewAgent::in_pool)
-        .or(flags.machine.map(NewAgent::on_machine))
-        .unwrap_or_default();
-    let new =
-        NewAgent { repos: flags.repo.into_iter().map(Repo::from).collect(), labels: flags.label, ..place };
-    in_new_agent(&client, &new, &flags.command, stop).await
+    in_new_agent(&client, &flags.place.new_agent(), &flags.command, stop).await
 }
 
 /// Runs the command as an agent of its own, whose claim ends afterwards.
@@ -133,7 +113,7 @@ async fn execute(
         tokio::select! {
             mirrored = mirror => mirrored.map(|((), (), call)| call),
             Err(error) = send_input(agent, &id), if has_input => Err(error),
-            never = explain_wait(agent) => never,
+            never = explain_wait(agent, &id) => never,
         }
     };
     let interruption = tokio::select! {
@@ -202,8 +182,8 @@ async fn send_input(agent: &AgentClient, id: &CallId) -> anyhow::Result<()> {
     }
 }
 
-/// After a second, and whenever it changes, says why the command has no worker.
-async fn explain_wait(agent: &AgentClient) -> anyhow::Result<Call> {
+/// After a second, and whenever it changes, says why the command has not started.
+async fn explain_wait(agent: &AgentClient, id: &CallId) -> anyhow::Result<Call> {
     let mut said = None;
     loop {
         sleep(Duration::from_secs(1)).await;
@@ -213,7 +193,11 @@ async fn explain_wait(agent: &AgentClient) -> anyhow::Result<Call> {
             }
             Err(error) => Some(format!("waiting: {error}")),
         };
-        match waiting {
+        let approval = agent.get_call(id, Duration::ZERO).await.ok().and_then(|call| call.approval);
+        let approval = approval.map(|approval| {
+            format!("waiting for `paddock approvals approve {} {id}`: {}", agent.id(), approval.message)
+        });
+        match waiting.or(approval) {
             None => sleep(Duration::from_secs(4)).await,
             Some(why) if said.as_ref() != Some(&why) => {
                 _ = writeln!(io::stderr(), "paddock: {}", cell(said.insert(why)));

@@ -1,13 +1,19 @@
 //! `paddock`: the hub, and the commands that talk to one.
 
 mod agents;
+mod approvals;
 mod bootstrap;
 mod dev;
+mod document;
 mod exec;
+mod hooks;
 mod keys;
 mod login;
+mod mcp;
+mod place;
 mod pools;
 mod serve;
+mod servers;
 mod store_flags;
 mod table;
 mod workers;
@@ -47,6 +53,9 @@ enum Command {
     /// Run one command on a worker
     #[command(after_help = "Example:\n  paddock exec --pool gpu -- nvidia-smi")]
     Exec(exec::Flags),
+    /// Offer a pool's tools to an MCP client, on standard input and output
+    #[command(after_help = "Example:\n  claude mcp add paddock -- paddock mcp --pool gpu")]
+    Mcp(mcp::Flags),
     /// List, inspect and end agents
     #[command(after_help = "Example:\n  paddock agents list --json")]
     Agents(agents::Flags),
@@ -59,6 +68,19 @@ enum Command {
     /// List, create and delete pools
     #[command(after_help = "Example:\n  paddock pools create gpu --wake-timeout 900")]
     Pools(pools::Flags),
+    /// List, approve and deny the calls that hooks have asked about
+    #[command(
+        after_help = "Example:\n  paddock approvals deny bc-6f1c1c0e-8a0f-4b8e-9d55-2f4f6a3c7e10 push-1 --reason 'not on Friday'"
+    )]
+    Approvals(approvals::Flags),
+    /// Show and replace the team's hooks
+    #[command(after_help = "Example:\n  paddock hooks set hooks.json")]
+    Hooks(hooks::Flags),
+    /// List, add, remove and sign in to the MCP servers that agents can use
+    #[command(
+        after_help = "Example:\n  echo '{\"url\": \"https://example.com/mcp\"}' | paddock mcp-servers set docs --team"
+    )]
+    McpServers(servers::Flags),
 }
 
 fn main() -> ExitCode {
@@ -97,6 +119,10 @@ async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> 
         Command::Why(flags) => agents::why(flags).await?,
         Command::Workers(flags) => workers::run(flags).await?,
         Command::Pools(flags) => pools::run(flags).await?,
+        Command::Mcp(flags) => mcp::run(flags).await?,
+        Command::Approvals(flags) => approvals::run(flags).await?,
+        Command::Hooks(flags) => hooks::run(flags).await?,
+        Command::McpServers(flags) => servers::run(flags).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

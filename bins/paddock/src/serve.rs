@@ -11,6 +11,7 @@ use clap::{Args, value_parser};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use paddock_cli::Usage;
 use paddock_hub::{Config, Hub};
+use paddock_net::{Proxies, Route};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::bootstrap;
@@ -40,6 +41,12 @@ pub(crate) struct Flags {
     /// Keys that exist from the start: one `ROLE KEY [POOL...]` on each line
     #[arg(long, value_name = "PATH")]
     bootstrap_keys_file: Option<PathBuf>,
+    /// A PEM file of CAs to trust besides the system's, when the hub calls out
+    #[arg(long, env = "PADDOCK_CA_FILE", value_name = "PATH")]
+    ca_file: Option<PathBuf>,
+    /// Delete the secret settings that the hub's encryption key does not open, in place of refusing to start
+    #[arg(long)]
+    discard_unreadable_secrets: bool,
     #[command(flatten)]
     store: StoreFlags,
 }
@@ -67,6 +74,8 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     let mut config = Config::new(flags.public_url.as_ref().unwrap_or(&url));
     config.worker_grace = Duration::from_secs(flags.worker_grace);
     config.request_lifetime = Duration::from_secs(flags.request_timeout);
+    (config.vault, config.discards_unreadable, config.route) =
+        (flags.store.vault()?, flags.discard_unreadable_secrets, route(flags.ca_file));
     let hub = Hub::start(store, config).await?;
     tracing::info!("listening on {url}");
     serve(listener, hub, async { _ = stop.await }).await;
@@ -74,12 +83,21 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
 }
 
 pub(crate) async fn serve(listener: TcpListener, hub: Hub, stop: impl Future<Output = ()>) {
-    let router = paddock_api::router(hub.clone());
+    let router = paddock_api::router(hub.clone()).merge(paddock_mcp::router(hub.clone()));
     let stop_hub = async move {
         stop.await;
         hub.stop();
     };
     paddock_api::serve(listener, router, stop_hub).await;
+}
+
+/// The way out of the hub, by the host's proxy.
+pub(crate) fn route(ca_file: Option<PathBuf>) -> Route {
+    Route {
+        proxies: Proxies::from_variables(|name| std::env::var(name).ok()),
+        ca_file,
+        allow_plaintext: false,
+    }
 }
 
 /// The listener and its URL.

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::Args;
 use paddock_cli::Usage;
+use paddock_hub::Vault;
 use paddock_store::Store;
 use secrecy::{ExposeSecret, SecretString};
 
 #[derive(Args)]
 #[command(next_help_heading = "Store")]
 pub(crate) struct StoreFlags {
-    /// Where the hub keeps its SQLite database. Default: ~/.local/share/paddock/hub
+    /// Where the hub keeps its SQLite database and its encryption key. Default: ~/.local/share/paddock/hub
     #[arg(long, global = true, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// A postgres:// URL to use in place of SQLite
@@ -32,6 +33,23 @@ impl StoreFlags {
             None => open_sqlite(&self.data_dir.clone().map_or_else(|| default_dir("hub"), Ok)?).await,
         }
     }
+
+    /// The key in `PADDOCK_ENCRYPTION_KEY`, or else the one in the data directory.
+    pub(crate) fn vault(&self) -> anyhow::Result<Vault> {
+        match (
+            std::env::var("PADDOCK_ENCRYPTION_KEY").ok().filter(|key| !key.is_empty()),
+            self.data_dir.clone().or(default_dir("hub").ok()),
+        ) {
+            (Some(key), _) => Ok(Vault::with_key(&key.into())
+                .map_err(|error| Usage::new(format!("PADDOCK_ENCRYPTION_KEY: {error}")))?),
+            (None, Some(dir)) => vault_in(&dir),
+            (None, None) => Ok(Vault::default()),
+        }
+    }
+}
+
+pub(crate) fn vault_in(dir: &Path) -> anyhow::Result<Vault> {
+    Ok(Vault::at(dir.join("encryption.key"))?)
 }
 
 pub(crate) fn default_dir(name: &str) -> Result<PathBuf, Usage> {

@@ -1,5 +1,7 @@
 //! What handlers take from a request. Each refusal names the cause, and each type describes itself for OpenAPI.
 
+use std::convert::Infallible;
+use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -7,12 +9,12 @@ use axum::body::{Body as HttpBody, HttpBody as _};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use paddock_hub::{Caller, Hub};
-use paddock_protocol::{AgentId, CallId, Invalid, RunId, WorkerId, json};
+use paddock_protocol::hooks::Event;
+use paddock_protocol::team::Holder;
+use paddock_protocol::{AgentId, CallId, RunId, WorkerId, config_file, json};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
@@ -31,22 +33,8 @@ impl FromRequestParts<Hub> for Auth {
 
     async fn from_request_parts(parts: &mut Parts, hub: &Hub) -> Result<Self> {
         let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let secret = header.and_then(secret_in).ok_or_else(|| {
-            let message = "send a key as `Authorization: Bearer KEY`; make one with `paddock keys create`";
-            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
-        })?;
-        Ok(Self(hub.authenticate(&secret.into()).await?))
+        Ok(Self(hub.authenticate_header(header).await?))
     }
-}
-
-fn secret_in(header: &str) -> Option<String> {
-    let (scheme, credentials) = header.split_once(' ')?;
-    if scheme.eq_ignore_ascii_case("bearer") {
-        return Some(credentials.trim().to_owned());
-    }
-    let pair =
-        scheme.eq_ignore_ascii_case("basic").then(|| STANDARD_PAD_INDIFFERENT.decode(credentials.trim()))?;
-    Some(String::from_utf8(pair.ok()?).ok()?.split(':').next()?.to_owned())
 }
 
 impl Describe for Auth {
@@ -58,7 +46,7 @@ impl Describe for Auth {
 /// An id in the path. One that is malformed names nothing, so it is a 404.
 pub(crate) struct In<T>(pub(crate) T);
 
-pub(crate) trait PathId: FromStr<Err = Invalid> {
+pub(crate) trait PathId: FromStr<Err: Display> {
     const PARAMETER: &str;
     const NOT_FOUND: &str;
 }
@@ -77,6 +65,34 @@ path_ids! {
     RunId: "runId", "run_not_found";
     CallId: "callId", "call_not_found";
     WorkerId: "workerId", "worker_not_found";
+    Event: "event", "event_not_found";
+    Name: "name", "not_found";
+}
+
+/// A name in the path, which its handler checks.
+pub(crate) struct Name(pub(crate) String);
+
+impl FromStr for Name {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// Whether the route is below `/v1/team` or `/v1/me`.
+pub(crate) struct Whose(pub(crate) Holder);
+
+impl FromRequestParts<Hub> for Whose {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Hub) -> Result<Self, Infallible> {
+        Ok(Self(if parts.uri.path().starts_with("/v1/team/") { Holder::Team } else { Holder::Me }))
+    }
+}
+
+impl Describe for Whose {
+    fn describe(_: &mut Operation<'_>) {}
 }
 
 impl<T: PathId> FromRequestParts<Hub> for In<T> {
@@ -88,7 +104,7 @@ impl<T: PathId> FromRequestParts<Hub> for In<T> {
             .await
             .map_err(|error| not_found(error.body_text()))?;
         let text = params.iter().find_map(|(name, value)| (name == T::PARAMETER).then_some(value));
-        text.unwrap_or_default().parse().map(Self).map_err(|invalid: Invalid| not_found(invalid.to_string()))
+        text.unwrap_or_default().parse().map(Self).map_err(|invalid: T::Err| not_found(invalid.to_string()))
     }
 }
 
@@ -147,24 +163,7 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Hub> for Body<T, LIMIT
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &Hub) -> Result<Self> {
-        let mut upload = Upload::from(request);
-        let too_large = || {
-            let message = format!(
-                "the body is over the limit of {} MiB; send a large file by `PUT /files`",
-                LIMIT >> 20
-            );
-            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
-        };
-        if upload.announced_bytes() > LIMIT as u64 {
-            return Err(too_large());
-        }
-        let mut bytes = Vec::new();
-        while let Some(chunk) = upload.next().await? {
-            if bytes.len() + chunk.len() > LIMIT {
-                return Err(too_large());
-            }
-            bytes.extend_from_slice(&chunk);
-        }
+        let bytes = Upload::from(request).collect(LIMIT).await?;
         let document = if bytes.is_empty() { b"{}" } else { bytes.as_slice() };
         json::from_slice(document)
             .map(Self)
@@ -173,6 +172,28 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Hub> for Body<T, LIMIT
 }
 
 impl<T: JsonSchema, const LIMIT: usize> Describe for Body<T, LIMIT> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.json_body::<T>();
+    }
+}
+
+/// A settings file of at most 1 MiB, as people write them: perhaps with comments and trailing commas.
+pub(crate) struct Document<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequest<Hub> for Document<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Hub) -> Result<Self> {
+        let bytes = Upload::from(request).collect(1 << 20).await?;
+        let document = config_file::parse(&bytes)
+            .map_err(|invalid| ApiError::invalid(format!("in the body: {invalid}")))?;
+        // An empty body would clear the settings, and the parser's error might repeat a secret.
+        let parsed = json::from_value(&document).ok().filter(|_| !bytes.trim_ascii().is_empty());
+        parsed.map(Self).ok_or_else(|| ApiError::invalid("the body must be a JSON object"))
+    }
+}
+
+impl<T: JsonSchema> Describe for Document<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.json_body::<T>();
     }
@@ -187,6 +208,27 @@ pub(crate) struct Upload {
 impl Upload {
     pub(crate) fn announced_bytes(&self) -> u64 {
         self.body.size_hint().lower()
+    }
+
+    async fn collect(mut self, limit: usize) -> Result<Vec<u8>> {
+        let too_large = || {
+            let message = format!(
+                "the body is over the limit of {} MiB; send a large file by `PUT /files`",
+                limit >> 20
+            );
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        };
+        if self.announced_bytes() > limit as u64 {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.next().await? {
+            if bytes.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>> {

@@ -7,6 +7,7 @@ use axum::handler::Handler;
 use axum::http::{Method, StatusCode};
 use axum::routing::{MethodFilter, on};
 use paddock_hub::Hub;
+use paddock_protocol::team::Holder;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -51,14 +52,42 @@ pub(crate) struct Routes {
 struct Entry {
     method: Method,
     path: String,
-    name: &'static str,
+    name: String,
     summary: &'static str,
     describe: fn(&mut Operation<'_>),
 }
 
 impl Routes {
     /// Adds a route, written as `GET /path`. The handler's name becomes the operation's id.
-    pub(crate) fn add<H, T, Inputs>(mut self, route: &str, summary: &'static str, handler: H) -> Self
+    pub(crate) fn add<H, T, Inputs>(self, route: &str, summary: &'static str, handler: H) -> Self
+    where
+        H: Handler<T, Hub> + Signature<Inputs>,
+        T: 'static,
+    {
+        self.add_as("", route, summary, handler)
+    }
+
+    /// Adds a route below both `/v1/team` and `/v1/me`. Its handler tells them apart by [`Whose`](crate::extract::Whose).
+    pub(crate) fn add_for_team_and_me<H, T, Inputs>(
+        self,
+        route: &str,
+        summary: &'static str,
+        handler: H,
+    ) -> Self
+    where
+        H: Handler<T, Hub> + Signature<Inputs>,
+        T: 'static,
+    {
+        let below = |holder| route.replacen(' ', &format!(" /v1/{holder}"), 1);
+        self.add_as("_of_team", &below(Holder::Team), summary, handler.clone()).add_as(
+            "_of_me",
+            &below(Holder::Me),
+            summary,
+            handler,
+        )
+    }
+
+    fn add_as<H, T, Inputs>(mut self, suffix: &str, route: &str, summary: &'static str, handler: H) -> Self
     where
         H: Handler<T, Hub> + Signature<Inputs>,
         T: 'static,
@@ -66,7 +95,7 @@ impl Routes {
         let (method, path) = route.split_once(' ').expect("a route is a method and a path");
         let method: Method = method.parse().expect("a route starts with a method");
         let filter = MethodFilter::try_from(method.clone()).expect("routes use standard methods");
-        let name = std::any::type_name::<H>().rsplit("::").next().unwrap_or_default();
+        let name = std::any::type_name::<H>().rsplit("::").next().unwrap_or_default().to_owned() + suffix;
         self.router = self.router.route(path, on(filter, handler));
         self.entries.push(Entry { method, path: path.to_owned(), name, summary, describe: H::describe });
         self

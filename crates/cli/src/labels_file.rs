@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use jsonc_parser::ParseOptions;
-use paddock_protocol::{Label, json};
+use paddock_protocol::{Label, config_file, json};
 use serde_json::Value;
 
 use crate::Usage;
@@ -21,14 +20,7 @@ fn parse(text: &str) -> Result<Vec<Label>, String> {
     }
     let start: String = text.chars().filter(|c| !c.is_whitespace()).take(2).collect();
     let document: Value = if start.starts_with(['{', '/']) || start == "[{" || start == "[]" {
-        // Comments, trailing commas and loose quoting leave no doubt about what is meant. These two would.
-        let options = ParseOptions {
-            allow_missing_commas: false,
-            allow_hexadecimal_numbers: false,
-            ..ParseOptions::default()
-        };
-        jsonc_parser::parse_to_serde_value(text, &options)
-            .map_err(|error| format!("malformed JSON: {error}"))?
+        config_file::parse(text.as_bytes()).map_err(|invalid| invalid.to_string())?
     } else {
         toml::from_str(text).map_err(|error| format!("it is neither a JSON object nor TOML: {error}"))?
     };

@@ -42,6 +42,19 @@ pub struct SeatFlags {
     #[arg(long)]
     shared_workspace: bool,
 
+    /// A command that runs in each seat before its first call
+    #[arg(long, help_heading = "Hooks and MCP", value_name = "COMMAND")]
+    on_session_start: Option<String>,
+    /// A command that runs in each seat before it ends
+    #[arg(long, help_heading = "Hooks and MCP", value_name = "COMMAND")]
+    on_session_end: Option<String>,
+    /// The hooks that police every agent on this machine. Default: /etc/cursor/hooks.json, if it is there
+    #[arg(long, help_heading = "Hooks and MCP", env = "PADDOCK_ENTERPRISE_HOOKS", value_name = "PATH")]
+    enterprise_hooks: Option<PathBuf>,
+    /// How long an MCP server's tools may take; repeatable. Default: 60
+    #[arg(long, help_heading = "Hooks and MCP", value_name = "SERVER[/TOOL]=SECONDS", value_parser = tool_timeout)]
+    mcp_tool_timeout: Vec<(String, Duration)>,
+
     /// Turn it off only inside something that confines the whole worker
     #[arg(long, help_heading = "Sandbox", value_enum, default_value_t = Switch::On)]
     sandbox: Switch,
@@ -122,6 +135,13 @@ impl SeatFlags {
             false => Network::Only(self.egress),
         };
         config.limits = Limits { memory: self.memory_limit, processes: self.process_limit };
+        (config.on_session_start, config.on_session_end, config.mcp_timeouts) =
+            (self.on_session_start, self.on_session_end, self.mcp_tool_timeout);
+        if let Some(file) = self.enterprise_hooks {
+            config.enterprise_hooks = Some(file.clone()).filter(|file| file.is_file()).ok_or_else(|| {
+                Usage::new(format!("--enterprise-hooks `{}` is not a file", file.display()))
+            })?;
+        }
         config.environment = env::vars_os().collect();
         Ok(config)
     }
@@ -138,6 +158,19 @@ impl From<LoginName> for Login {
             LoginName::Pip => Self::Pip,
         }
     }
+}
+
+fn tool_timeout(text: &str) -> Result<(String, Duration), &'static str> {
+    let (name, seconds) = text
+        .rsplit_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write SERVER=SECONDS or SERVER/TOOL=SECONDS")?;
+    let seconds = seconds
+        .parse()
+        .ok()
+        .filter(|seconds| (1..=86_400).contains(seconds))
+        .ok_or("the seconds must be a whole number from 1 to 86400")?;
+    Ok((name.to_owned(), Duration::from_secs(seconds)))
 }
 
 /// A bare `M` or `G` is a power of two, as it is for systemd and Docker.

@@ -58,13 +58,18 @@ impl Client {
     }
 
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(|source| match source.without_url() {
+        let response = self.exchange(request).await?;
+        if response.status().is_success() { Ok(response) } else { Err(Refusal::read(response).await.into()) }
+    }
+
+    /// Gives the reply whatever its status.
+    pub(crate) async fn exchange(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|source| match source.without_url() {
             source if source.is_connect() => {
                 ClientError::Unreachable { endpoint: self.endpoint.as_str().to_owned(), source }
             }
             source => ClientError::Broken(source),
-        })?;
-        if response.status().is_success() { Ok(response) } else { Err(Refusal::read(response).await.into()) }
+        })
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {

@@ -19,13 +19,17 @@ mod calls;
 mod client;
 mod error;
 mod fleet;
+mod hooks;
+mod mcp;
 mod retry;
+mod servers;
 mod team;
 mod watch;
 
 pub use agents::AgentClient;
 pub use client::Client;
 pub use error::{ClientError, Refusal};
+pub use mcp::McpSession;
 pub use paddock_net::{Endpoint, EndpointError, Proxies, Route};
 pub use paddock_protocol as protocol;
 pub use retry::persist;

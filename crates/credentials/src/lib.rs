@@ -1,4 +1,4 @@
-//! API keys and tokens: making them, and finding out whose one is.
+//! API keys and tokens: making them, and finding out whose one is. Also encryption at rest.
 //!
 //! ```
 //! use paddock_credentials::{NewKey, create_key, identify};
@@ -20,7 +20,9 @@
 mod identify;
 mod keys;
 mod secret;
+mod vault;
 
 pub use identify::{Credential, IdentifyError, identify};
 pub use keys::{KeyError, NewKey, Owner, add_member, create_key, issue_token, replace_keys, revoke_key};
-pub use secret::{digest, new_key_secret};
+pub use secret::{digest, new_key_secret, secret_in};
+pub use vault::{Vault, VaultError};

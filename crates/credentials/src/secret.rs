@@ -2,7 +2,7 @@
 
 use aws_lc_rs::digest::SHA256;
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD};
 use rand::distr::{Alphanumeric, SampleString};
 use secrecy::SecretString;
 
@@ -23,4 +23,15 @@ pub fn new_key_secret() -> SecretString {
 /// SHA-256, as text that is safe in a URL.
 pub fn digest(text: &str) -> String {
     URL_SAFE_NO_PAD.encode(aws_lc_rs::digest::digest(&SHA256, text.as_bytes()))
+}
+
+/// The secret in an `Authorization` header: a Bearer token, or the user of a Basic login.
+pub fn secret_in(header: &str) -> Option<String> {
+    let (scheme, credentials) = header.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(credentials.trim().to_owned());
+    }
+    let pair =
+        scheme.eq_ignore_ascii_case("basic").then(|| STANDARD_PAD_INDIFFERENT.decode(credentials.trim()))?;
+    Some(String::from_utf8(pair.ok()?).ok()?.split(':').next()?.to_owned())
 }

@@ -16,6 +16,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Whether its hub has been told to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.hub.0.stopping.is_cancelled()
+    }
+
     pub(crate) async fn read(&self) -> Result<Session> {
         Ok(self.hub.0.store.read().await?)
     }

@@ -31,8 +31,9 @@ pub(crate) enum Effect {
     Attach(WorkerId, InstanceId, Sender),
     /// The worker's instance is gone: its link is closed and its streams fail.
     Detach(WorkerId),
-    CallSent(AgentId, CallId),
+    CallChanged(AgentId, CallId),
     CallEnded(AgentId, Box<Call>),
+    Offered(String),
     QueueEvent(i64),
 }
 
@@ -142,9 +143,10 @@ impl Effect {
             Self::Send(worker, frame) => hub.peers.send(&worker, frame),
             Self::Attach(worker, instance, link) => hub.peers.attach(&worker, &instance, link),
             Self::Detach(worker) => hub.peers.detach(&worker),
-            Self::CallSent(agent, call) => hub.watchers.update(agent, call, |_| {}),
+            Self::CallChanged(agent, call) => hub.watchers.update(&(agent, call), |_| {}),
+            Self::Offered(key) => hub.offer_watchers.update(&key, |()| {}),
             Self::CallEnded(agent, call) => {
-                hub.watchers.update(agent, call.call_id.clone(), |progress| progress.ended = Some(*call));
+                hub.watchers.update(&(agent, call.call_id.clone()), |progress| progress.ended = Some(*call));
             }
             Self::QueueEvent(number) => drop(hub.newest_event.send_replace(number)),
         }

@@ -1,6 +1,6 @@
 //! The hub's one error type. Faces turn it into a reply in one place.
 
-use paddock_credentials::IdentifyError;
+use paddock_credentials::{IdentifyError, VaultError};
 use paddock_protocol::Invalid;
 use paddock_protocol::calls::{CallError, ErrorCode};
 use paddock_store::StoreError;
@@ -55,6 +55,11 @@ impl HubError {
         Fault::Invalid.error("validation_error", message)
     }
 
+    /// Whether the hub has failed, rather than refused.
+    pub fn is_hubs_own(&self) -> bool {
+        matches!(self.fault, Fault::Unavailable | Fault::Internal)
+    }
+
     pub(crate) fn stopping() -> Self {
         Fault::Unavailable.error("hub_stopping", "the hub is stopping; try again")
     }
@@ -69,6 +74,13 @@ impl From<StoreError> for HubError {
     fn from(cause: StoreError) -> Self {
         let error = Fault::Internal.error("internal_error", "the hub's store failed; its log has the cause");
         Self { cause: Some(Box::new(cause)), ..error }
+    }
+}
+
+impl From<VaultError> for HubError {
+    fn from(error: VaultError) -> Self {
+        tracing::error!(error = &error as &dyn std::error::Error, "encryption at rest has failed");
+        Fault::Conflict.error("encryption_unavailable", error.to_string())
     }
 }
 

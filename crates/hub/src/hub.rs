@@ -3,19 +3,22 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
+use paddock_credentials::{Vault, secret_in};
+use paddock_net::Route;
 use paddock_protocol::fleet::RegisterPool;
-use paddock_protocol::{PoolName, Timestamp};
+use paddock_protocol::{AgentId, CallId, PoolName, Timestamp};
 use paddock_store::{QueueEventRow, Store};
 use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::change::{Backlog, Change};
-use crate::relay::{CallWatchers, Peers};
-use crate::{Caller, Result};
+use crate::relay::{Peers, Progress, Watchers};
+use crate::servers::Remotes;
+use crate::{Caller, Fault, Result};
 
 /// How a hub behaves.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
     /// Where callers reach the hub, for the links in its replies.
@@ -26,6 +29,12 @@ pub struct Config {
     pub request_lifetime: Duration,
     /// A claim whose worker has not connected after this long fails.
     pub claim_timeout: Duration,
+    /// What encrypts secret settings. Without a key, none can be stored.
+    pub vault: Vault,
+    /// Whether to start by deleting those that were encrypted with another key, in place of refusing to start.
+    pub discards_unreadable: bool,
+    /// How to get to MCP servers.
+    pub route: Route,
 }
 
 impl Config {
@@ -36,6 +45,9 @@ impl Config {
             worker_grace: Duration::from_mins(1),
             request_lifetime: Duration::from_hours(24),
             claim_timeout: Duration::from_mins(10),
+            vault: Vault::default(),
+            discards_unreadable: false,
+            route: Route::default(),
         }
     }
 }
@@ -49,7 +61,9 @@ pub(crate) struct Shared {
     pub(crate) store: Store,
     pub(crate) config: Config,
     pub(crate) peers: Peers,
-    pub(crate) watchers: CallWatchers,
+    pub(crate) watchers: Watchers<(AgentId, CallId), Progress>,
+    pub(crate) offer_watchers: Watchers<String, ()>,
+    pub(crate) remotes: Remotes,
     pub(crate) backlog: Mutex<Backlog>,
     /// The number of the newest queue event that is on disk.
     pub(crate) newest_event: watch::Sender<i64>,
@@ -66,7 +80,9 @@ impl Hub {
             store,
             config,
             peers: Peers::default(),
-            watchers: CallWatchers::default(),
+            watchers: Watchers::default(),
+            offer_watchers: Watchers::default(),
+            remotes: Remotes::default(),
             backlog: Mutex::default(),
             newest_event: watch::Sender::new(newest_event),
             fleet_changes: watch::Sender::default(),
@@ -74,6 +90,7 @@ impl Hub {
         }));
 
         let mut change = Change::begin(&hub).await?;
+        change.check_vault().await?;
         change.store.await_all_workers(change.now + hub.0.config.worker_grace).await?;
         if change.store.pool(None, &PoolName::default(), "").await?.is_none() {
             change.register_pool(None, RegisterPool::team(PoolName::default(), None)).await?;
@@ -89,6 +106,22 @@ impl Hub {
         let credential =
             paddock_credentials::identify(&mut self.0.store.read().await?, secret, now()).await?;
         Ok(Caller { hub: self.clone(), credential })
+    }
+
+    /// The same for the value of an `Authorization` header, by Bearer or Basic authentication.
+    pub async fn authenticate_header(&self, header: Option<&str>) -> Result<Caller> {
+        let missing = || {
+            Fault::Unauthenticated.error(
+                "unauthorized",
+                "send a key as `Authorization: Bearer KEY`; make one with `paddock keys create`",
+            )
+        };
+        self.authenticate(&header.and_then(secret_in).ok_or_else(missing)?.into()).await
+    }
+
+    /// Where callers reach it.
+    pub fn public_url(&self) -> &str {
+        &self.0.config.public_url
     }
 
     /// Checks that the store answers.

@@ -26,11 +26,16 @@ mod calls;
 mod change;
 mod error;
 mod fleet;
+mod hooks;
 mod hub;
 mod lifecycle;
 mod link;
+mod offers;
 mod paging;
 mod relay;
+mod sealed;
+mod servers;
+mod sessions;
 mod team;
 
 pub use caller::Caller;
@@ -38,6 +43,8 @@ pub use calls::{FileDownload, FileUpload};
 pub use error::{Fault, HubError};
 pub use fleet::{QueueWatch, StreamedEvent};
 pub use hub::{Config, Hub};
+pub use paddock_credentials::Vault;
 pub use relay::{InputStream, OutputStream};
+pub use sessions::{Seating, Session, SessionWatch};
 
 type Result<T, E = HubError> = std::result::Result<T, E>;

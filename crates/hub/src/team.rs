@@ -88,6 +88,11 @@ impl Caller {
         merged.retain(|_, value| !value.is_null());
         let settings: Settings = json::from_value(&Value::Object(merged))?;
         check_turn_timeout(settings.turn_timeout_seconds)?;
+        if !(1..=MAX_TURN_TIMEOUT_SECONDS).contains(&settings.approval_timeout_seconds) {
+            return Err(HubError::invalid(format!(
+                "`approvalTimeoutSeconds` must be from 1 to {MAX_TURN_TIMEOUT_SECONDS}"
+            )));
+        }
         change.store.save_settings(&settings).await?;
         change.make_durable();
         change.commit().await?;

@@ -9,6 +9,8 @@
 //! # Ok::<(), paddock_net::EndpointError>(())
 //! ```
 
+mod outbound;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::{Certificate, NoProxy, Proxy, redirect};
 use url::{Host, Url};
 
+pub use outbound::{OutOfReach, Outbound, Reach};
 pub use reqwest;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,6 +32,24 @@ pub struct Route {
     pub ca_file: Option<PathBuf>,
     /// Allow plain HTTP to a host that is not loopback.
     pub allow_plaintext: bool,
+}
+
+impl Route {
+    fn builder(&self, needs_platform_trust: bool) -> Result<reqwest::ClientBuilder, EndpointError> {
+        // HTTP/1.1, because links upgrade from it and corporate proxies break HTTP/2 streams.
+        let builder = reqwest::Client::builder()
+            .http1_only()
+            .no_proxy()
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .user_agent(concat!("paddock/", env!("CARGO_PKG_VERSION")));
+        let extra = self.ca_file.as_ref().map(|path| {
+            read_certificates(path).map_err(|source| EndpointError::CaFile { path: path.clone(), source })
+        });
+        let extra = extra.transpose()?.unwrap_or_default();
+        // Loading the platform's CAs takes milliseconds, and fails on an image that has none.
+        Ok(if needs_platform_trust { builder.tls_certs_merge(extra) } else { builder.tls_certs_only(extra) })
+    }
 }
 
 /// The usual proxy settings. Their URLs may hold passwords.
@@ -100,13 +121,7 @@ impl Endpoint {
             return Err(EndpointError::Plaintext(base.host_str().unwrap_or_default().to_owned()));
         }
 
-        // HTTP/1.1, because links upgrade from it and corporate proxies break HTTP/2 streams.
-        let mut builder = reqwest::Client::builder()
-            .http1_only()
-            .no_proxy()
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .user_agent(concat!("paddock/", env!("CARGO_PKG_VERSION")));
+        let mut builder = route.builder(!(is_plain && is_local))?;
         if let Some(proxy) = if is_plain { &route.proxies.http } else { &route.proxies.https }
             && !is_local
         {
@@ -117,13 +132,6 @@ impl Endpoint {
                     .no_proxy(except),
             );
         }
-        let extra = route.ca_file.as_ref().map(|path| {
-            read_certificates(path).map_err(|source| EndpointError::CaFile { path: path.clone(), source })
-        });
-        let extra = extra.transpose()?.unwrap_or_default();
-        // Loading the platform's CAs takes milliseconds, and fails on an image that has none.
-        builder =
-            if is_plain && is_local { builder.tls_certs_only(extra) } else { builder.tls_certs_merge(extra) };
         Ok(Self { base, http: builder.build().map_err(EndpointError::Client)? })
     }
 
@@ -151,7 +159,8 @@ pub fn backoff(longest: Duration) -> impl Iterator<Item = Duration> + Send + Syn
     waits.without_max_times().with_jitter().build()
 }
 
-fn is_loopback(host: &Host<&str>) -> bool {
+/// Whether a host is this machine, by its name or address alone.
+pub fn is_loopback(host: &Host<&str>) -> bool {
     match host {
         Host::Domain(name) => *name == "localhost",
         Host::Ipv4(address) => address.is_loopback(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{AgentId, Label, PoolName, RepoUrl, RunId, Timestamp, WorkerId, spelled};
 
 /// The body of `POST /v1/agents`. Other fields are ignored, unless they look like a slip for one of these.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NewAgent {
     /// `bc-` and a UUID of your choice. Repeating the request then gets 409, and no second agent.
@@ -37,7 +37,7 @@ pub struct NewAgent {
     /// Refused unless empty: this hub does not deliver them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env_vars: BTreeMap<String, Value>,
-    /// Refused unless empty: this hub does not start them.
+    /// Up to 50 MCP servers for this agent: each an `mcp.json` entry with a `name`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mcp_servers: Vec<Value>,
     /// All other fields.
@@ -280,6 +280,9 @@ pub struct NewRun {
     /// Needs a model on the hub. Leave it out to drive the run with calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Value>,
+    /// Refused unless empty: an agent keeps the servers that it was made with.
+    #[serde(default, rename = "mcpServers", skip_serializing_if = "Vec::is_empty")]
+    pub mcp_servers: Vec<Value>,
 }
 
 /// The reply to `POST /runs`.

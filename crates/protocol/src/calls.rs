@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{CallId, spelled};
+use crate::{AgentId, CallId, Timestamp, spelled};
 
 /// The most that a call's request body may hold. Larger files go through `/files`.
 pub const MAX_CALL_BYTES: usize = 8 << 20;
@@ -41,6 +41,53 @@ pub struct Call {
     /// The status, and the result once there is one.
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// What it waits for, while it is `awaiting_approval`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+}
+
+impl Call {
+    /// A call that waits for no approval.
+    pub fn new(call_id: CallId, tool: String, outcome: Outcome) -> Self {
+        Self { call_id, tool, outcome, approval: None }
+    }
+}
+
+/// A hook's request that a person decides whether a call may run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    /// The hooks' reasons.
+    pub message: String,
+    /// What would run: the call's input, after hooks have changed it.
+    pub input: Value,
+    /// Whether only an admin may answer, as for a team or enterprise hook.
+    pub needs_admin: bool,
+    /// When the call is denied, unless someone has answered.
+    pub expires_at: Timestamp,
+}
+
+/// A call that waits for a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingApproval {
+    /// Whose call it is.
+    pub agent_id: AgentId,
+    /// The call.
+    pub call_id: CallId,
+    /// Its tool.
+    pub tool: String,
+    /// What is asked.
+    #[serde(flatten)]
+    pub approval: Approval,
+}
+
+/// The body of `POST /approve` and `/deny`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Decision {
+    /// Why, for the timeline, and after a denial for the agent.
+    #[serde(alias = "message", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// A call's status and whatever came of it.
@@ -95,6 +142,8 @@ spelled! {
     pub enum CallStatus {
         /// Waiting for a worker.
         Queued = "queued",
+        /// A hook wants a person to decide. The tool has not run.
+        AwaitingApproval = "awaiting_approval",
         /// Handed to a worker.
         Running = "running",
         /// The tool ran. A non-zero exit code counts.
@@ -111,7 +160,7 @@ spelled! {
 impl CallStatus {
     /// Whether the call has ended.
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::AwaitingApproval | Self::Running)
     }
 }
 
@@ -136,6 +185,11 @@ impl CallError {
         Self::new(ErrorCode::InvalidInput, message)
     }
 
+    /// Something that guards the workspace has refused.
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Denied, message)
+    }
+
     /// The tool failed for a reason that has no code of its own.
     pub fn tool(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::ToolError, message)
@@ -157,7 +211,7 @@ spelled! {
         UnknownTool = "unknown_tool",
         /// A path, text or call is not there.
         NotFound = "not_found",
-        /// The sandbox or the file system refused.
+        /// The sandbox, a hook, `.cursorignore` or a person refused.
         Denied = "denied",
         /// The workspace is not as the input assumes.
         Conflict = "conflict",

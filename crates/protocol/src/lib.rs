@@ -12,11 +12,14 @@
 
 pub mod agents;
 pub mod calls;
+pub mod config_file;
 pub mod fleet;
+pub mod hooks;
 mod ids;
 pub mod json;
 mod labels;
 pub mod link;
+pub mod mcp;
 mod repo_url;
 pub mod routing;
 pub mod team;

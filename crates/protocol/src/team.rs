@@ -22,6 +22,16 @@ spelled! {
     }
 }
 
+spelled! {
+    /// Whose settings a route is about.
+    pub enum Holder {
+        /// The team's, which only an admin reaches.
+        Team = "team",
+        /// The caller's own.
+        Me = "me",
+    }
+}
+
 /// The reply to `GET /v1/me`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -99,6 +109,8 @@ pub struct Settings {
     pub public_artifacts: bool,
     /// A run with no call running for this long is finished.
     pub turn_timeout_seconds: u32,
+    /// A call that a hook wants approved is denied after this long.
+    pub approval_timeout_seconds: u32,
     /// The pool of a request that names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_pool: Option<PoolName>,
@@ -115,6 +127,7 @@ impl Default for Settings {
             sync_secrets: false,
             public_artifacts: false,
             turn_timeout_seconds: 900,
+            approval_timeout_seconds: 3600,
             default_pool: None,
         }
     }

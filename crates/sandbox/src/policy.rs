@@ -103,6 +103,17 @@ impl Policy {
         self.grants.push(Grant { named, real, access });
     }
 
+    /// Turns every grant to write so far into one to read.
+    pub fn forbid_writing(&mut self) {
+        for grant in self
+            .grants
+            .iter_mut()
+            .filter(|grant| grant.access == Access::Write && !grant.real.starts_with("/dev"))
+        {
+            grant.access = Access::Read;
+        }
+    }
+
     /// Closes `path`, although it lies below a grant. A grant below `path` opens that part again.
     pub fn hide(&mut self, path: impl AsRef<Path>) {
         self.hidden.push(resolve(path.as_ref()));

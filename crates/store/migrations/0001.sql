@@ -186,8 +186,50 @@ CREATE TABLE calls (
     instance TEXT,
     is_cancelled BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
+    approval TEXT,
+    is_approved BIGINT NOT NULL,
+    relayed TEXT,
+    deadline BIGINT,
     body TEXT NOT NULL,
     UNIQUE (agent_id, id)
 );
 CREATE INDEX calls_by_agent ON calls (agent_id, number);
 CREATE INDEX live_calls ON calls (agent_id) WHERE status IN ('queued', 'running');
+CREATE INDEX calls_by_deadline ON calls (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE sealed (
+    id TEXT PRIMARY KEY,
+    scope TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    key_id TEXT NOT NULL,
+    ciphertext TEXT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    deadline BIGINT
+);
+CREATE INDEX sealed_by_scope ON sealed (scope, kind, name);
+
+CREATE TABLE offers (
+    subject TEXT PRIMARY KEY,
+    worker_id TEXT NOT NULL,
+    team_hooks TEXT,
+    offer TEXT,
+    keepsake TEXT,
+    number BIGINT NOT NULL,
+    asked_at BIGINT NOT NULL,
+    listed_at BIGINT NOT NULL,
+    deadline BIGINT
+);
+
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    key_id TEXT NOT NULL,
+    principal BIGINT NOT NULL,
+    agent_id TEXT NOT NULL,
+    wanted TEXT,
+    has_agent BIGINT NOT NULL,
+    told TEXT,
+    used_at BIGINT NOT NULL,
+    deadline BIGINT
+);
+CREATE INDEX sessions_by_deadline ON sessions (deadline) WHERE deadline IS NOT NULL;

@@ -15,8 +15,10 @@ use serde_json::Value;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-use crate::resident::{Attempt, FromResident, Question, Seat};
+use crate::resident::{Attempt, FromResident, Gates, Question, Seat};
 use crate::{CallError, Result, lock};
+
+const MAX_NOTICES: usize = 200;
 
 /// One call in progress. Clones refer to the same call.
 #[derive(Clone)]
@@ -26,6 +28,7 @@ struct State {
     id: CallId,
     seat: Arc<Seat>,
     settings: BTreeMap<String, String>,
+    gates: Gates,
     cancel: CancellationToken,
     is_cancelled: AtomicBool,
     has_seen_cancel: AtomicBool,
@@ -43,11 +46,12 @@ pub(crate) struct Streams {
 }
 
 impl Call {
-    pub(crate) fn new(id: CallId, seat: Arc<Seat>, settings: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(id: CallId, seat: Arc<Seat>, settings: BTreeMap<String, String>, gates: Gates) -> Self {
         Self(Arc::new(State {
             id,
             seat,
             settings,
+            gates,
             cancel: CancellationToken::new(),
             is_cancelled: AtomicBool::new(false),
             has_seen_cancel: AtomicBool::new(false),
@@ -92,7 +96,10 @@ impl Call {
 
     /// Adds a remark to the call's outcome.
     pub fn notice(&self, code: &str, message: impl Into<String>) {
-        lock(&self.0.notices).push(Notice::new(code, message));
+        let mut notices = lock(&self.0.notices);
+        if notices.len() < MAX_NOTICES {
+            notices.push(Notice::new(code, message));
+        }
     }
 
     /// Starts programs where the shell's commands run, so they must be given no secret.
@@ -126,6 +133,19 @@ impl Call {
 
     pub(crate) fn seat(&self) -> &Seat {
         &self.0.seat
+    }
+
+    pub(crate) fn gates(&self) -> Gates {
+        self.0.gates
+    }
+
+    /// Whether hooks let the call show some of `file`. It blocks.
+    pub(crate) fn may_read(&self, file: &Path) -> bool {
+        // A name that is not UTF-8 would reach the hook as another file's.
+        let ask =
+            |path: &str| self.ask::<()>(Question::MayRead { id: self.id().clone(), path: path.to_owned() });
+        !self.0.gates.reads
+            || file.to_str().is_some_and(|path| self.0.seat.runtime.block_on(ask(path)).is_ok())
     }
 
     pub(crate) fn cancel(&self) {

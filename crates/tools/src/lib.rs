@@ -30,9 +30,11 @@
 //! ```
 
 mod call;
+mod errands;
 mod files;
 mod registry;
 pub mod resident;
+mod rules;
 mod search;
 mod shell;
 
@@ -56,6 +58,11 @@ impl Registry {
             .with(files::UploadTool)
             .with(search::GrepTool)
             .with(search::GlobTool)
+            .with(rules::WorkspaceTool)
+            .with(errands::ProgramTool)
+            .with(errands::ExportTool)
+            .with(errands::PeekTool)
+            .with(errands::SurveyTool)
     }
 }
 

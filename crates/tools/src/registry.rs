@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use paddock_protocol::mcp::split_tool_name;
 use paddock_protocol::tools::{ToolSpec, is_built_in};
 use serde_json::Value;
 
@@ -74,12 +75,15 @@ impl Registry {
     /// Adds a tool.
     ///
     /// # Panics
-    /// If its name is taken, or is not 1 to 64 letters, digits, `_` and `-`, which is what model APIs accept.
+    /// If its name is taken, is like an MCP tool's, or is not 1 to 64 letters, digits, `_` and `-`, which is what model APIs accept.
     pub fn with<T: Tool>(mut self, tool: T) -> Self {
         let name = T::Input::NAME;
         let is_plain = (1..=64).contains(&name.len())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        assert!(is_plain || is_built_in(name), "`{name}` cannot be a tool's name");
+        assert!(
+            (is_plain && split_tool_name(name).is_none()) || is_built_in(name),
+            "`{name}` cannot be a tool's name"
+        );
         assert!(self.0.insert(name, Arc::new(tool)).is_none(), "two tools are named `{name}`");
         self
     }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use paddock_net::Endpoint;
-use paddock_protocol::{Label, PoolName, WorkerId};
-use paddock_sandbox::Limits;
+use paddock_protocol::mcp::slug;
+use paddock_protocol::{Confinement, Label, PoolName, WorkerId};
 use paddock_sandbox::egress::Rule;
+use paddock_sandbox::{Limits, Tier};
 use secrecy::SecretString;
 
 use crate::Result;
@@ -60,6 +61,14 @@ pub struct Config {
     pub environment: BTreeMap<OsString, OsString>,
     /// More of those variables that seats get.
     pub pass_env: Vec<String>,
+    /// The machine's hooks, which police every agent on it.
+    pub enterprise_hooks: PathBuf,
+    /// A command that runs in each seat before its first call.
+    pub on_session_start: Option<String>,
+    /// A command that runs in each seat before it ends.
+    pub on_session_end: Option<String>,
+    /// How long MCP tools may take, by `server` or `server/tool`. The rest get a minute.
+    pub mcp_timeouts: Vec<(String, Duration)>,
 }
 
 impl Config {
@@ -87,7 +96,33 @@ impl Config {
             logins: Vec::new(),
             environment: BTreeMap::new(),
             pass_env: Vec::new(),
+            enterprise_hooks: "/etc/cursor/hooks.json".into(),
+            on_session_start: None,
+            on_session_end: None,
+            mcp_timeouts: Vec::new(),
         }
+    }
+
+    pub(crate) fn confinement(&self, tier: Tier) -> Vec<Confinement> {
+        let enforced = [
+            (Confinement::Filesystem, tier.is_on()),
+            (Confinement::Process, tier.confines_processes()),
+            (Confinement::Network, self.network != Network::Host),
+        ];
+        enforced
+            .into_iter()
+            .filter_map(|(confinement, is_enforced)| is_enforced.then_some(confinement))
+            .collect()
+    }
+
+    pub(crate) fn mcp_timeout(&self, server: &str, tool: &str) -> Duration {
+        let find = |wanted: Option<&str>| {
+            let mut parts = self.mcp_timeouts.iter().map(|(name, limit)| {
+                (name.split_once('/').map_or((&**name, None), |(server, tool)| (server, Some(tool))), *limit)
+            });
+            parts.rfind(|((named, tool), _)| slug(named) == server && *tool == wanted).map(|(_, limit)| limit)
+        };
+        find(Some(tool)).or_else(|| find(None)).unwrap_or(Duration::from_mins(1))
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {

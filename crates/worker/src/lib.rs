@@ -29,6 +29,7 @@ mod plan;
 mod probe;
 mod seat;
 mod seats;
+mod session;
 mod worker;
 mod workspace;
 

@@ -6,18 +6,20 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use paddock_protocol::calls::{CallStatus, Outcome};
-use paddock_protocol::link::{self, CallRef, Decline, Frame, Readiness, Status};
+use paddock_protocol::json;
+use paddock_protocol::link::{self, Briefing, CallRef, Decline, Frame, Readiness, Status};
 use paddock_sandbox::Tier;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::call::{self, Record};
+use crate::call::{self, Record, Work};
 use crate::health::Vitals;
 use crate::link::Uplink;
 use crate::lock;
 use crate::plan::Plan;
 use crate::seat::{Calls, Room};
+use crate::session::{self, Session};
 use crate::workspace::Workspace;
 
 pub(crate) struct Seats {
@@ -30,6 +32,8 @@ pub(crate) struct Seats {
     state: Mutex<State>,
     /// A pool worker's seat holds this for its whole life, so the next waits until the roots are ready.
     premises: tokio::sync::Mutex<Premises>,
+    previewing: tokio::sync::Mutex<()>,
+    closing: CancellationToken,
     tasks: TaskTracker,
 }
 
@@ -47,12 +51,13 @@ struct State {
     /// What the workspace last said of itself.
     at_rest: Status,
     is_draining: bool,
-    is_closing: bool,
+    /// It was told to stop before its agent was done.
+    is_interrupted: bool,
 }
 
 struct Seat {
     calls: Calls,
-    room: SetOnce<Room>,
+    session: SetOnce<Arc<Session>>,
     ended: CancellationToken,
 }
 
@@ -71,9 +76,11 @@ impl Seats {
                 busy: 0,
                 at_rest,
                 is_draining: false,
-                is_closing: false,
+                is_interrupted: false,
             }),
             premises: Premises { workspace, spare: Some(spare) }.into(),
+            previewing: tokio::sync::Mutex::default(),
+            closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         })
     }
@@ -99,8 +106,8 @@ impl Seats {
 
     pub(crate) fn take(self: &Arc<Self>, given: link::Seat) {
         let mut state = lock(&self.state);
-        if state.seats.contains_key(&given.claim) {
-            return;
+        if let Some(seat) = state.seats.get(&given.claim) {
+            return seat.session.get().into_iter().for_each(|session| session.report());
         }
         if state.is_draining {
             state.past.entry(given.claim.clone()).or_insert_with(|| Some("the worker is draining".into()));
@@ -110,8 +117,11 @@ impl Seats {
             let decline = why.clone().map(|message| Frame::Decline(Decline { claim: given.claim, message }));
             return decline.into_iter().for_each(|frame| self.uplink.send(frame));
         }
-        let seat =
-            Arc::new(Seat { calls: Calls::default(), room: SetOnce::new(), ended: CancellationToken::new() });
+        let seat = Arc::new(Seat {
+            calls: Calls::default(),
+            session: SetOnce::new(),
+            ended: CancellationToken::new(),
+        });
         state.seats.insert(given.claim.clone(), Arc::clone(&seat));
         state.busy += 1;
         self.vitals.update(|health| health.claimed = true);
@@ -123,7 +133,7 @@ impl Seats {
     }
 
     /// Runs a call unless its id has been seen. Without `work` it is a cancel, which may come before its call.
-    pub(crate) fn start_call(&self, call: CallRef, work: Option<(String, String)>, announce: bool) {
+    pub(crate) fn start_call(&self, call: CallRef, work: Option<Work>, announce: bool) {
         let (seat, has_ended) = {
             let state = lock(&self.state);
             (state.seats.get(&call.claim).cloned(), state.past.get(&call.claim) == Some(&None))
@@ -166,8 +176,21 @@ impl Seats {
         Some((seat.calls.get(&call.id)?, seat.ended.clone()))
     }
 
+    /// Without those that wait for an approval, which another worker can take over.
     pub(crate) fn running_calls(&self) -> Vec<Arc<Record>> {
-        lock(&self.state).seats.values().flat_map(|seat| seat.calls.running()).collect()
+        let state = lock(&self.state);
+        let running = state.seats.values().flat_map(|seat| seat.calls.running());
+        running.filter(|call| !call.awaits_approval.load(Ordering::Relaxed)).collect()
+    }
+
+    /// Tells the hub what a seat would offer. One look is taken at a time.
+    pub(crate) fn preview(self: &Arc<Self>, asked: &str) {
+        let (seats, Ok(asked)) = (Arc::clone(self), json::from_slice(asked.as_bytes())) else { return };
+        self.tasks.spawn(async move {
+            if let Some(_turn) = seats.closing.run_until_cancelled(seats.previewing.lock()).await {
+                session::preview(&seats.plan, seats.tier, asked, &seats.uplink, &seats.closing).await;
+            }
+        });
     }
 
     /// The operator says that the roots are clean.
@@ -176,14 +199,15 @@ impl Seats {
     }
 
     pub(crate) fn start_draining(&self) {
-        self.change(|state| state.is_draining = true);
+        self.change(|state| (state.is_draining, state.is_interrupted) = (true, true));
     }
 
     /// Ends every seat. The roots are left as they are, because an agent may be woken on them.
     pub(crate) async fn close(&self) {
         let claims: Vec<_> = {
             let mut state = lock(&self.state);
-            (state.is_draining, state.is_closing) = (true, true);
+            state.is_draining = true;
+            self.closing.cancel();
             state.seats.keys().cloned().collect()
         };
         for claim in claims {
@@ -199,14 +223,14 @@ impl Seats {
     async fn serve(self: Arc<Self>, given: link::Seat, seat: Arc<Seat>) {
         let mut premises = self.premises.lock().await;
         match self.admit(&mut premises, &given, &seat).await {
-            Ok(room) => {
+            Ok(session) => {
                 tracing::info!(agent = %given.agent, "serving");
-                let room = seat.room.set(room).ok().and(seat.room.get());
+                seat.session.set(Arc::clone(&session)).ok();
                 let held = self.plan.config.pool.is_some().then_some(premises);
+                session.open().await;
+                seat.ended.run_until_cancelled(session.serve()).await;
                 seat.ended.cancelled().await;
-                if let Some(room) = room {
-                    room.close().await;
-                }
+                session.close(seat.calls.running().is_empty() && !self.is_interrupted()).await;
                 tracing::info!(agent = %given.agent, "the seat has ended");
                 premises = match held {
                     Some(held) => held,
@@ -225,7 +249,18 @@ impl Seats {
         self.change(|state| (state.busy, state.at_rest) = (state.busy - 1, premises.workspace.status()));
     }
 
-    async fn admit(&self, premises: &mut Premises, given: &link::Seat, seat: &Seat) -> Result<Room, String> {
+    async fn admit(
+        &self,
+        premises: &mut Premises,
+        given: &link::Seat,
+        seat: &Seat,
+    ) -> Result<Arc<Session>, String> {
+        let briefing = if given.briefing.is_empty() {
+            Briefing::default()
+        } else {
+            json::from_slice(given.briefing.as_bytes())
+                .map_err(|_| "the worker cannot read what the hub says of the seat; upgrade it")?
+        };
         let before = premises.workspace.status();
         premises.workspace.begin(&given.agent, self.tier).await?;
         if premises.workspace.status() != before {
@@ -238,16 +273,20 @@ impl Seats {
                 .map_err(|error| premises.workspace.fail(error.in_full()))?,
         };
         room.assign(given.owner, seat.calls.clone());
-        Ok(room)
+        Ok(Session::new(room, given.claim.clone(), given.agent.clone(), briefing, Arc::clone(&self.uplink)))
+    }
+
+    fn is_interrupted(&self) -> bool {
+        lock(&self.state).is_interrupted
     }
 
     async fn turn_over(&self, premises: &mut Premises) {
-        if lock(&self.state).is_closing {
+        if self.closing.is_cancelled() {
             return;
         }
         premises.workspace.clean(None, self.tier).await;
         premises.workspace.survey().await;
-        if premises.spare.is_none() && !lock(&self.state).is_closing {
+        if premises.spare.is_none() && !self.closing.is_cancelled() {
             // If this fails, the next seat tries again and reports why.
             premises.spare = Room::build(Arc::clone(&self.plan), self.tier).await.ok();
         }
@@ -296,13 +335,13 @@ async fn run_call(
     seat: Arc<Seat>,
     record: Arc<Record>,
     call: CallRef,
-    work: Option<(String, String)>,
+    work: Option<Work>,
 ) {
     let run = async {
         // Until the seat is admitted it may yet be declined, and a declined seat reports nothing.
-        let room = seat.room.wait().await;
-        let Some((tool, input)) = work else { return CallStatus::Cancelled.into() };
-        call::execute(room, &record, &tool, input).await
+        let session = seat.session.wait().await;
+        let Some(work) = work else { return CallStatus::Cancelled.into() };
+        call::perform(session, &record, work).await
     };
     // When a seat ends, the hub has already closed its calls.
     if let Some(outcome) = seat.ended.run_until_cancelled(run).await {

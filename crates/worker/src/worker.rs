@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use paddock_protocol::link::{Frame, Profile, Readiness};
-use paddock_protocol::{Confinement, InstanceId, Label, json};
+use paddock_protocol::{InstanceId, Label, json};
 use paddock_repo::Checkout;
 use paddock_sandbox::Tier;
 use paddock_tools::Registry;
@@ -19,7 +19,7 @@ use crate::plan::Plan;
 use crate::probe::probe;
 use crate::seats::Seats;
 use crate::workspace::Workspace;
-use crate::{Config, Health, Network, Result, WorkerError, blocking};
+use crate::{Config, Health, Result, WorkerError, blocking};
 
 /// The end of the drain timeout is kept for stopping calls and reporting them.
 const WIND_DOWN: Duration = Duration::from_secs(3);
@@ -58,11 +58,6 @@ impl Worker {
         };
 
         let config = &plan.config;
-        let enforced = [
-            (Confinement::Filesystem, tier.is_on()),
-            (Confinement::Process, tier.confines_processes()),
-            (Confinement::Network, config.network != Network::Host),
-        ];
         let profile = Profile {
             worker_id: config.id.clone(),
             instance: InstanceId::random(),
@@ -71,10 +66,7 @@ impl Worker {
             labels: config.labels.clone(),
             roots: config.roots.iter().map(|root| root.display().to_string()).collect(),
             repos: config.roots.iter().filter_map(|root| Checkout::at(root)?.remote()).collect(),
-            confinement: enforced
-                .into_iter()
-                .filter_map(|(confinement, is_enforced)| is_enforced.then_some(confinement))
-                .collect(),
+            confinement: config.confinement(tier),
             idle_timeout_seconds: config.idle_timeout.as_secs().try_into().unwrap_or(u32::MAX),
         };
         Ok(Self { seats: Seats::new(spare, tier, workspace), profile, tools, tier })

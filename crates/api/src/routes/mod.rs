@@ -3,7 +3,9 @@
 mod agents;
 mod calls;
 mod fleet;
+mod hooks;
 mod link;
+mod servers;
 mod team;
 
 use axum::extract::State;
@@ -41,7 +43,12 @@ pub fn openapi() -> Value {
 }
 
 fn documented() -> Routes {
-    agents::routes().merge(calls::routes()).merge(fleet::routes()).merge(team::routes())
+    agents::routes()
+        .merge(calls::routes())
+        .merge(fleet::routes())
+        .merge(team::routes())
+        .merge(hooks::routes())
+        .merge(servers::routes())
 }
 
 async fn ready(State(hub): State<Hub>) -> Result<Json<Value>> {

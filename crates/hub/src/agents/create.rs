@@ -13,6 +13,7 @@ use crate::caller::join;
 use crate::change::Change;
 use crate::fleet::is_stale;
 use crate::lifecycle::needs;
+use crate::offers::Prospect;
 use crate::team::check_turn_timeout;
 use crate::{Caller, Fault, HubError, Result};
 
@@ -24,9 +25,7 @@ const MAX_LABEL_BYTES: usize = 2000;
 impl Caller {
     /// Makes an agent, opens its first run and queues its request.
     pub async fn create_agent(&self, mut new: NewAgent) -> Result<CreatedAgent> {
-        self.require_agents()?;
-        check(&new)?;
-        self.require_repos(new.repos.iter().map(|repo| &repo.url))?;
+        self.check_new(&new)?;
 
         let mut change = self.change().await?;
         let settings = change.store.settings().await?;
@@ -51,11 +50,34 @@ impl Caller {
             updated_at: change.now,
         };
         check_needs(&mut change.store, &agent).await?;
+        self.keep_request_servers(&mut change, &agent.id, &new.mcp_servers).await?;
         let agent = change.open_run(agent).await?;
         let run = view_run(change.latest_run(&agent).await?);
         let agent = self.view_agent(&mut change.store, agent).await?;
         change.commit().await?;
         Ok(CreatedAgent { agent, run })
+    }
+
+    /// Checks a new agent as far as can be done without making it.
+    pub(crate) async fn prospect(&self, mut new: NewAgent) -> Result<Prospect> {
+        self.check_new(&new)?;
+        let mut change = self.change().await?;
+        let settings = change.store.settings().await?;
+        let (queue, _) = self.route(&mut change, &settings, &mut new).await?;
+        change.require_allowed(&queue).await?;
+        new.labels.extend(new.repos.iter().map(|repo| repo.url.label()));
+        Ok(Prospect {
+            owner: self.credential.principal,
+            queue,
+            needs: LabelSet::new(&new.labels),
+            agent: None,
+        })
+    }
+
+    fn check_new(&self, new: &NewAgent) -> Result<()> {
+        self.require_agents()?;
+        check(new)?;
+        self.require_repos(new.repos.iter().map(|repo| &repo.url))
     }
 
     async fn route(
@@ -159,7 +181,9 @@ fn check_field(field: &str) -> Result<()> {
     let is_meant = |known: &&str| strsim::osa_distance(&typed, &known.to_lowercase()) <= 1;
     let meant = match typed.as_str() {
         "pool" | "poolname" | "machine" => Some("env"),
-        _ => ["agentId", "env", "labels", "repos", "turnTimeoutSeconds"].into_iter().find(is_meant),
+        _ => ["agentId", "env", "labels", "mcpServers", "repos", "turnTimeoutSeconds"]
+            .into_iter()
+            .find(is_meant),
     };
     meant
         .map_or(Ok(()), |meant| Err(HubError::invalid(format!("there is no field `{field}`; use `{meant}`"))))
@@ -173,9 +197,8 @@ fn check(new: &NewAgent) -> Result<()> {
     if new.use_private_worker == Some(false) {
         return Err(no_cloud("`usePrivateWorker` is false"));
     }
-    if !new.env_vars.is_empty() || !new.mcp_servers.is_empty() {
-        return Err(Fault::Forbidden
-            .error("feature_unavailable", "this hub supports neither `envVars` nor `mcpServers`"));
+    if !new.env_vars.is_empty() {
+        return Err(Fault::Forbidden.error("feature_unavailable", "this hub does not support `envVars`"));
     }
     if new.name.as_ref().is_some_and(|name| !(1..=100).contains(&name.chars().count())) {
         return Err(HubError::invalid("`name` must have 1 to 100 characters"));

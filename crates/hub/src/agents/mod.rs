@@ -53,7 +53,7 @@ impl Caller {
     pub async fn archive_agent(&self, id: &AgentId) -> Result<()> {
         let mut change = self.change().await?;
         if self.own_agent(&mut change.store, id).await?.status != AgentStatus::Archived {
-            let agent = change.wind_down(id).await?;
+            let agent = change.wind_down(id, RunStatus::Cancelled, "the agent was archived").await?;
             change.note(id, "archived", "archived").await?;
             change.save(&AgentRow { status: AgentStatus::Archived, updated_at: change.now, ..agent }).await?;
         }
@@ -109,8 +109,8 @@ impl Caller {
 
 impl Change {
     /// Cancels everything, but keeps the seat until its worker has said how the foreground calls ended.
-    async fn wind_down(&mut self, id: &AgentId) -> Result<AgentRow> {
-        self.end_run(id, RunStatus::Cancelled, None).await?;
+    pub(crate) async fn wind_down(&mut self, id: &AgentId, status: RunStatus, why: &str) -> Result<AgentRow> {
+        self.end_run(id, status, None).await?;
         let mut has_foreground = false;
         for call in self.store.live_calls(id).await? {
             has_foreground |= !call.is_background;
@@ -120,7 +120,7 @@ impl Change {
             Some(claim) if has_foreground => {
                 self.start_idling(ClaimRow { is_released: true, ..claim }).await?;
             }
-            Some(claim) => self.end_claim(claim, "the agent was archived").await?,
+            Some(claim) => self.end_claim(claim, why).await?,
             None => {}
         }
         self.agent(id).await

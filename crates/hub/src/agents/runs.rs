@@ -15,6 +15,11 @@ impl Caller {
         if new.prompt.is_some() {
             return Err(no_model());
         }
+        if !new.mcp_servers.is_empty() {
+            return Err(HubError::invalid(
+                "an agent keeps the `mcpServers` that it was made with; make another for other servers",
+            ));
+        }
         let agent = change.open_run(agent).await?;
         let run = change.latest_run(&agent).await?;
         change.commit().await?;

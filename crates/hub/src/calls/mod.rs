@@ -1,22 +1,22 @@
 //! The one path for a call, whichever face it came in by.
 
+mod approvals;
 mod files;
 mod streams;
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use paddock_credentials::digest;
 use paddock_protocol::agents::{AgentStatus, Page, PageQuery};
-use paddock_protocol::calls::{Call, CallStatus, NewCall, Outcome};
-use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_transfer};
+use paddock_protocol::calls::{Call, CallError, CallStatus, NewCall, Outcome};
+use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_unlisted};
 use paddock_protocol::{AgentId, CallId, json};
 use paddock_store::{CallRow, Session};
 use tokio::time::timeout;
 
 pub use files::{FileDownload, FileUpload};
 
+use crate::offers::Prospect;
 use crate::paging::Paging;
 use crate::relay::CallWatch;
 use crate::{Caller, Fault, HubError, Result};
@@ -28,35 +28,35 @@ const MAX_LIVE_BYTES: i64 = 64 << 20;
 impl Caller {
     /// The tools that an agent can call. Listing them takes no worker.
     pub async fn tools(&self, agent: &AgentId) -> Result<Vec<ToolSpec>> {
-        static SPECS: LazyLock<Vec<ToolSpec>> =
-            LazyLock::new(|| BUILT_IN.iter().map(|tool| (tool.spec)()).collect());
-        let mut store = self.read().await?;
-        let agent = self.own_agent(&mut store, agent).await?;
-        let mut names = BTreeSet::new();
-        let tools = SPECS.iter().cloned().chain(store.extra_tools(&agent.queue).await?);
-        Ok(tools.filter(|tool| names.insert(tool.name.clone())).collect())
+        let agent = self.own_agent(&mut self.read().await?, agent).await?;
+        self.hub.tools_for(&Prospect::of(&agent)).await
     }
 
     /// Runs a call at most once, and waits up to `wait` for it to end, or to start if it is a background call.
     ///
     /// A call whose id is known attaches to the first. Dropping the future never cancels the call.
     pub async fn call(&self, agent: &AgentId, new: NewCall, wait: Duration) -> Result<Call> {
-        if is_transfer(&new.tool) {
+        if is_unlisted(&new.tool) {
             return Err(HubError::invalid(format!(
-                "`tool`: `{}` is reserved; use the `/files` route",
+                "`tool`: `{}` is reserved; use the `/files` or `/hooks` route",
                 new.tool
             )));
         }
+        self.call_any(agent, new, wait).await
+    }
+
+    pub(crate) async fn call_any(&self, agent: &AgentId, new: NewCall, wait: Duration) -> Result<Call> {
         let (mut watch, row) = self.submit(agent, new).await?;
         let row = match row {
             Submitted::Earlier(row) if row.status.is_final() => return view(row),
-            Submitted::Earlier(row) if row.is_background && row.status == CallStatus::Running => {
+            Submitted::Earlier(row)
+                if row.is_background && row.status == CallStatus::Running && row.deadline.is_none() =>
+            {
                 return view(row);
             }
             Submitted::Earlier(row) | Submitted::New(row) => row,
         };
-        let started =
-            || Call { call_id: row.id.clone(), tool: row.tool.clone(), outcome: CallStatus::Running.into() };
+        let started = || Call::new(row.id.clone(), row.tool.clone(), CallStatus::Running.into());
         let answer = watch
             .until(|progress| if progress.has_started { Some(started()) } else { progress.ended.clone() });
         match timeout(wait, answer).await {
@@ -99,6 +99,16 @@ impl Caller {
         self.get_call(agent, id, Duration::ZERO).await
     }
 
+    /// Fails a call with a reason, if it is still queued.
+    pub async fn withdraw_call(&self, agent: &AgentId, id: &CallId, why: &str) -> Result<()> {
+        let mut change = self.change().await?;
+        let row = self.own_call(&mut change.store, agent, id).await?;
+        if row.status == CallStatus::Queued {
+            change.end_call(row, CallError::tool(format!("the call was not run: {why}")).into()).await?;
+        }
+        change.commit().await
+    }
+
     async fn submit(&self, agent: &AgentId, new: NewCall) -> Result<(CallWatch, Submitted)> {
         if new.tool.is_empty() || new.tool.len() > 200 || new.tool.contains(char::is_control) {
             return Err(HubError::invalid("`tool` must be a name of 1 to 200 bytes"));
@@ -136,6 +146,10 @@ impl Caller {
             instance: None,
             is_cancelled: false,
             created_at: change.now,
+            approval: None,
+            is_approved: false,
+            relayed: None,
+            deadline: None,
             body: String::new(),
         };
         if let (Err(invalid), AgentStatus::Active | AgentStatus::Idle) = (checked, agent.status) {
@@ -176,8 +190,13 @@ enum Submitted {
 fn view(row: CallRow) -> Result<Call> {
     let outcome = if row.status.is_final() {
         json::from_slice::<Outcome>(row.body.as_bytes()).map_err(|_| HubError::missing("calls.body"))?
+    } else if row.deadline.is_some() {
+        CallStatus::AwaitingApproval.into()
     } else {
         row.status.into()
     };
-    Ok(Call { call_id: row.id, tool: row.tool, outcome })
+    Ok(Call {
+        approval: row.deadline.and(row.approval).map(|approval| approval.0),
+        ..Call::new(row.id, row.tool, outcome)
+    })
 }

@@ -24,6 +24,7 @@ impl Change {
 
     pub(super) async fn remove_claim(&mut self, claim: ClaimRow, why: &str) -> Result<()> {
         self.delete(&claim).await?;
+        self.store.withdraw_offer(claim.id.as_str()).await?;
         self.note(&claim.agent_id, "claim_ended", format!("left worker {}: {why}", claim.worker_id)).await?;
         if let Some(wake) = self.store.request(&claim.agent_id).await? {
             self.delete(&wake).await?;

@@ -9,6 +9,7 @@ use paddock_store::{ClaimRow, ClaimState, Presence, RequestRow, RunRow, Session,
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::change::Change;
+use crate::sessions::SESSION_LIFETIME;
 use crate::{Hub, Result};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -31,7 +32,9 @@ impl Activity {
     pub(crate) async fn of(store: &mut Session, agent: &AgentId) -> Result<Self> {
         let calls = store.live_calls(agent).await?;
         Ok(Self {
-            has_foreground: calls.iter().any(|call| !call.is_background || call.status == CallStatus::Queued),
+            has_foreground: calls.iter().any(|call| {
+                !call.is_background || call.status == CallStatus::Queued || call.deadline.is_some()
+            }),
             background_until: calls
                 .iter()
                 .filter(|call| call.is_background)
@@ -85,7 +88,17 @@ impl Hub {
                 change.run_is_due(run).await?;
             }
         }
+        for call in change.store.due_calls(now).await? {
+            change.refuse_call(call, "nobody answered before the approval expired").await?;
+        }
+        for session in change.store.due_sessions(now).await? {
+            change.session_is_due(session).await?;
+        }
         if prune {
+            self.0.remotes.close_idle();
+            change.store.forget_offers(now).await?;
+            change.store.forget_sealed(now).await?;
+            change.store.forget_sessions(now - SESSION_LIFETIME).await?;
             change.store.forget_queue_events(now - QUEUE_EVENT_RETENTION).await?;
             // For a day, an expired token is still told that it has expired.
             change.store.forget_tokens(now - Duration::from_hours(24)).await?;

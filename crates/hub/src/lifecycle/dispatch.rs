@@ -1,7 +1,7 @@
 //! Sending calls and recording how they end.
 //!
 //! A call goes to one instance, once its row names that instance. It is queued again only when that
-//! instance says that it never ran.
+//! instance says that it never ran, or when it still waits for an approval.
 
 use std::time::Duration;
 
@@ -34,20 +34,20 @@ impl Change {
             if let Some((claim, worker)) = &seat {
                 call.status = CallStatus::Running;
                 (call.claim_id, call.instance) = (Some(claim.id.clone()), Some(worker.instance.clone()));
-                self.then(Effect::CallSent(agent.id.clone(), call.id.clone()));
+                self.then(Effect::CallChanged(agent.id.clone(), call.id.clone()));
             }
             self.store.save(&call).await?;
             if let Some((claim, _)) = &seat {
-                self.send_call(claim, call);
+                self.send_call(agent, claim, call);
             }
         }
         Ok(())
     }
 
     /// Sends a seat's running calls again after a reconnect. The worker knows which it has seen.
-    pub(super) async fn resend_calls(&mut self, claim: &ClaimRow) -> Result<()> {
+    pub(super) async fn resend_calls(&mut self, agent: &AgentRow, claim: &ClaimRow) -> Result<()> {
         for call in self.running_calls(claim).await? {
-            self.send_call(claim, call);
+            self.send_call(agent, claim, call);
         }
         Ok(())
     }
@@ -62,8 +62,7 @@ impl Change {
     ) -> Result<()> {
         let Some(tool) = self.store.running_tool(&claim.agent_id, &id).await? else { return Ok(()) };
         let (status, can_answer_first) = (outcome.status, is_read_only(&tool));
-        let ended =
-            Effect::CallEnded(claim.agent_id.clone(), Box::new(Call { call_id: id.clone(), tool, outcome }));
+        let ended = Effect::CallEnded(claim.agent_id.clone(), Box::new(Call::new(id.clone(), tool, outcome)));
         if can_answer_first {
             // Writing a large result takes longer than finding it did. The worker keeps it until it is stored.
             ended.apply(&self.hub);
@@ -78,13 +77,17 @@ impl Change {
         self.remember_workspace(agent, claim).await
     }
 
-    /// Cancels a queued call at once, and asks the worker to stop a running one.
+    /// Cancels a call that has not run at once, and asks the worker to stop a running one.
     pub(crate) async fn cancel_call(&mut self, mut call: CallRow) -> Result<()> {
         match (call.status, &call.claim_id) {
             (CallStatus::Queued, _) => self.end_call(call, CallStatus::Cancelled.into()).await,
             (CallStatus::Running, Some(claim)) => {
                 if let Some(claim) = self.store.claim(claim).await? {
                     self.send(&claim.worker_id, Frame::Cancel(reference(&claim.id, &call.id)));
+                }
+                if call.deadline.is_some() {
+                    self.make_durable();
+                    return self.end_call(call, CallStatus::Cancelled.into()).await;
                 }
                 call.is_cancelled = true;
                 Ok(self.store.save(&call).await?)
@@ -96,11 +99,9 @@ impl Change {
     /// Ends a live call on the hub's own word.
     pub(crate) async fn end_call(&mut self, mut call: CallRow, outcome: Outcome) -> Result<()> {
         (call.status, call.body) = (outcome.status, json::to_string(&outcome));
+        (call.relayed, call.deadline) = (None, None);
         self.store.save(&call).await?;
-        self.then(Effect::CallEnded(
-            call.agent_id,
-            Box::new(Call { call_id: call.id, tool: call.tool, outcome }),
-        ));
+        self.then(Effect::CallEnded(call.agent_id, Box::new(Call::new(call.id, call.tool, outcome))));
         Ok(())
     }
 
@@ -112,6 +113,11 @@ impl Change {
         why: &str,
     ) -> Result<()> {
         for call in self.running_calls(claim).await? {
+            if call.deadline.is_some() {
+                // With no approval it cannot have run.
+                self.recall_call(call).await?;
+                continue;
+            }
             let outcome = match worker.presence {
                 Presence::Connected => CallStatus::Cancelled.into(),
                 _ => Outcome::unknown(&format!("Worker {} was lost: {why}", worker.id)),
@@ -123,18 +129,30 @@ impl Change {
         Ok(())
     }
 
-    /// Queues a declined seat's calls again, unless nobody waits for them any more.
+    /// Queues a declined seat's calls again.
     pub(crate) async fn recall_calls(&mut self, claim: &ClaimRow) -> Result<()> {
-        let is_run_open = self.agent(&claim.agent_id).await?.status == AgentStatus::Active;
         for call in self.running_calls(claim).await? {
-            let call = CallRow { status: CallStatus::Queued, claim_id: None, instance: None, ..call };
-            if call.is_cancelled || !is_run_open {
-                self.cancel_call(call).await?;
-            } else {
-                self.store.save(&call).await?;
-            }
+            self.recall_call(call).await?;
         }
         Ok(())
+    }
+
+    /// Queues a call that has not run again, unless nobody waits for it any more.
+    async fn recall_call(&mut self, call: CallRow) -> Result<()> {
+        let is_run_open = self.agent(&call.agent_id).await?.status == AgentStatus::Active;
+        let call = CallRow {
+            status: CallStatus::Queued,
+            claim_id: None,
+            instance: None,
+            approval: None,
+            deadline: None,
+            ..call
+        };
+        if call.is_cancelled || !is_run_open {
+            self.cancel_call(call).await
+        } else {
+            Ok(self.store.save(&call).await?)
+        }
     }
 
     async fn open_seat(&mut self, agent: &AgentRow) -> Result<Option<(ClaimRow, WorkerRow)>> {
@@ -159,7 +177,7 @@ impl Change {
         Ok(())
     }
 
-    fn send_call(&mut self, claim: &ClaimRow, call: CallRow) {
+    fn send_call(&mut self, agent: &AgentRow, claim: &ClaimRow, call: CallRow) {
         let reference = reference(&claim.id, &call.id);
         // A cancel for a call that the worker never got makes it report that call as cancelled.
         let frame = if call.is_cancelled {
@@ -170,6 +188,7 @@ impl Change {
                 tool: call.tool,
                 input: call.body,
                 announce: call.is_background,
+                run: agent.run_id.to_string(),
             })
         };
         self.send(&claim.worker_id, frame);

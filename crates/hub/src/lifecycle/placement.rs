@@ -6,7 +6,7 @@ use paddock_protocol::agents::AgentStatus;
 use paddock_protocol::fleet::{PendingRequest, QueueEvent};
 use paddock_protocol::link::{Frame, Readiness, Seat};
 use paddock_protocol::routing::LabelSet;
-use paddock_protocol::{AgentId, ClaimId, Label, Timestamp};
+use paddock_protocol::{AgentId, ClaimId, Label, Timestamp, json};
 use paddock_store::{AgentRow, ClaimRow, ClaimState, Json, QueueEventRow, RequestRow, Session, WorkerRow};
 
 use crate::change::{Change, Effect};
@@ -55,11 +55,13 @@ impl Change {
         if worker.is_single_use {
             self.use_lease(&worker.id, &agent.id).await?;
         }
-        let seat = Seat { claim: claim.id.to_string(), agent: agent.id.to_string(), owner: agent.owner.0 };
+        let briefing = json::to_string(&self.brief(&agent, &claim).await?);
+        let seat =
+            Seat { claim: claim.id.to_string(), agent: agent.id.to_string(), owner: agent.owner.0, briefing };
         self.send(&worker.id, Frame::Seat(seat));
         let was_seated = claim.state == ClaimState::Seated;
         if was_seated {
-            self.resend_calls(&claim).await?;
+            self.resend_calls(&agent, &claim).await?;
         } else {
             self.note(
                 &agent.id,

@@ -1,11 +1,15 @@
 //! Whether a worker may connect, and what it inherits when it does.
 
+use std::sync::Arc;
+
 use paddock_link::Sender;
 use paddock_protocol::link::{Dismissal, Frame, Hello, Profile, Readiness, VERSIONS, Welcome};
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::team::Role;
 use paddock_protocol::{Label, PrincipalId, json};
 use paddock_store::{ClaimRow, ClaimState, Json, LeaseRow, Presence, Purpose, Queue, ToolsRow, WorkerRow};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::reports::Admitted;
 use crate::caller::join;
@@ -14,6 +18,7 @@ use crate::lifecycle::needs;
 use crate::{Caller, Fault, HubError, Result};
 
 const MAX_PROFILE_BYTES: usize = 256 << 10;
+const MAX_OPEN_QUESTIONS: usize = 10_000;
 const MAX_TOOLS_BYTES: usize = 1 << 20;
 
 impl Caller {
@@ -86,7 +91,15 @@ impl Caller {
         tracing::info!(worker = %id, "worker connected");
         let peer = self.hub.0.peers.get(&id, &instance);
         peer.resume_streams();
-        Ok(Admitted { hub: self.hub.clone(), worker: id, number, peer })
+        Ok(Admitted {
+            hub: self.hub.clone(),
+            worker: id,
+            number,
+            peer,
+            link: link.clone(),
+            ended: CancellationToken::new(),
+            open_questions: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)),
+        })
     }
 
     fn queue_for(&self, profile: &Profile) -> Result<Queue> {

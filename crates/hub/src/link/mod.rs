@@ -1,6 +1,7 @@
 //! The hub's side of one worker's link.
 
 mod admission;
+mod questions;
 mod reports;
 
 use paddock_link::{Receiver, Sender};
@@ -24,7 +25,7 @@ impl Caller {
     /// Serves one worker until its link ends.
     pub async fn serve_link(self, link: Sender, mut frames: Receiver) {
         let Ok(Frame::Hello(hello)) = frames.next().await else { return };
-        let admitted = match self.admit(hello, &link).await {
+        let admitted = match Box::pin(self.admit(hello, &link)).await {
             Ok(admitted) => admitted,
             Err(refusal) if refusal.fault == Fault::Internal => {
                 return tracing::error!(
@@ -45,6 +46,7 @@ impl Caller {
             }
         };
 
+        let _questions_end = admitted.ended.drop_guard_ref();
         let Some(ended) = self.hub.0.stopping.run_until_cancelled(admitted.listen(&mut frames)).await else {
             return;
         };

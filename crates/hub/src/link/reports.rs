@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use paddock_link::Sender;
 use paddock_protocol::calls::{CallError, Outcome};
 use paddock_protocol::link::{CallRef, Decline, Finished, Frame, Note};
 use paddock_protocol::{WorkerId, json};
 use paddock_store::{ClaimRow, Presence, Session, WorkerRow};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
 use crate::relay::Peer;
@@ -20,6 +23,9 @@ pub(super) struct Admitted {
     pub(super) worker: WorkerId,
     pub(super) number: i64,
     pub(super) peer: Arc<Peer>,
+    pub(super) link: Sender,
+    pub(super) ended: CancellationToken,
+    pub(super) open_questions: Arc<Semaphore>,
 }
 
 impl Admitted {
@@ -30,8 +36,9 @@ impl Admitted {
             Frame::Data(ref data) => self.peer.deliver(data.stream, frame),
             Frame::Credit(ref credit) => self.peer.deliver(credit.stream, frame),
             Frame::Close(ref close) => self.peer.deliver(close.stream, frame),
-            Frame::Status(_) | Frame::Decline(_) | Frame::Note(_) | Frame::Goodbye(()) => {
-                self.report(frame).await?;
+            Frame::Ask(ask) => self.asked(ask).await?,
+            Frame::Status(_) | Frame::Report(_) | Frame::Decline(_) | Frame::Note(_) | Frame::Goodbye(()) => {
+                Box::pin(self.report(frame)).await?;
             }
             _ => {}
         }
@@ -44,7 +51,7 @@ impl Admitted {
         Ok(worker.filter(|worker| worker.number == self.number && worker.presence == Presence::Connected))
     }
 
-    async fn own_claim(&self, store: &mut Session, id: &str) -> Result<Option<ClaimRow>> {
+    pub(super) async fn own_claim(&self, store: &mut Session, id: &str) -> Result<Option<ClaimRow>> {
         let Ok(id) = id.parse() else { return Ok(None) };
         Ok(store.claim(&id).await?.filter(|claim| claim.worker_id == self.worker))
     }
@@ -52,7 +59,7 @@ impl Admitted {
     async fn started(&self, call: &CallRef) -> Result<()> {
         let claim = self.own_claim(&mut self.hub.0.store.read().await?, &call.claim).await?;
         if let (Some(claim), Ok(id)) = (claim, call.id.parse()) {
-            self.hub.0.watchers.update(claim.agent_id, id, |progress| progress.has_started = true);
+            self.hub.0.watchers.update(&(claim.agent_id, id), |progress| progress.has_started = true);
         }
         Ok(())
     }
@@ -86,6 +93,10 @@ impl Admitted {
             Frame::Status(mut status) => {
                 status.message = shorten(&status.message);
                 change.take_status(worker, status).await?;
+            }
+            Frame::Report(report) => {
+                let claim = self.own_claim(&mut change.store, &report.subject).await?;
+                change.take_report(&self.worker, claim, report).await?;
             }
             Frame::Decline(decline) => self.declined(&mut change, decline).await?,
             Frame::Note(Note { claim, kind, message }) => {

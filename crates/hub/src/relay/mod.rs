@@ -8,4 +8,4 @@ mod watchers;
 pub use input::InputStream;
 pub use output::OutputStream;
 pub(crate) use peers::{Peer, Peers};
-pub(crate) use watchers::{CallWatch, CallWatchers};
+pub(crate) use watchers::{CallWatch, OfferWatch, Progress, Watchers};

@@ -1,19 +1,20 @@
-//! Wakes the callers who wait for a call.
+//! Wakes those who wait for a call, or for a seat's report.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex};
 
 use paddock_protocol::calls::Call;
 use paddock_protocol::{AgentId, CallId};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::Hub;
 use crate::hub::lock;
 
-type Key = (AgentId, CallId);
-
-#[derive(Default)]
-pub(crate) struct CallWatchers(Mutex<HashMap<Key, watch::Sender<Progress>>>);
+pub(crate) type CallWatch = Watch<(AgentId, CallId), Progress>;
+/// Of an offer's subject, or of an agent's id for the offer of whichever seat it has.
+pub(crate) type OfferWatch = Watch<String, ()>;
 
 /// What has happened to a call since someone began to watch it.
 #[derive(Default)]
@@ -22,48 +23,72 @@ pub(crate) struct Progress {
     pub(crate) ended: Option<Call>,
 }
 
-impl CallWatchers {
-    pub(crate) fn update(&self, agent: AgentId, call: CallId, change: impl FnOnce(&mut Progress)) {
-        if let Some(progress) = lock(&self.0).get(&(agent, call)) {
-            progress.send_modify(change);
-        }
-    }
-}
-
-/// Make it before you read the call's row, and no change can fall between the two.
-pub(crate) struct CallWatch {
-    hub: Hub,
-    key: Key,
-    progress: Option<watch::Receiver<Progress>>,
-}
-
 impl CallWatch {
     pub(crate) fn new(hub: &Hub, agent: &AgentId, call: &CallId) -> Self {
-        let key = (agent.clone(), call.clone());
-        let progress = lock(&hub.0.watchers.0).entry(key.clone()).or_default().subscribe();
-        Self { hub: hub.clone(), key, progress: Some(progress) }
+        hub.0.watchers.watch((agent.clone(), call.clone()), &hub.0.stopping)
+    }
+}
+
+impl Hub {
+    pub(crate) fn watch_offer(&self, key: String) -> OfferWatch {
+        self.0.offer_watchers.watch(key, &self.0.stopping)
+    }
+}
+
+pub(crate) struct Watchers<K, T>(Arc<Mutex<HashMap<K, watch::Sender<T>>>>);
+
+impl<K, T> Default for Watchers<K, T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, T: Default> Watchers<K, T> {
+    pub(crate) fn update(&self, key: &K, change: impl FnOnce(&mut T)) {
+        if let Some(news) = lock(&self.0).get(key) {
+            news.send_modify(change);
+        }
     }
 
-    /// Waits for any news of the call. Gives nothing if the hub stops first.
+    fn watch(&self, key: K, stopping: &CancellationToken) -> Watch<K, T> {
+        let news = lock(&self.0).entry(key.clone()).or_default().subscribe();
+        Watch { watchers: Self(Arc::clone(&self.0)), stopping: stopping.clone(), key, news: Some(news) }
+    }
+}
+
+/// Make it before you read the row, and no change can fall between the two.
+pub(crate) struct Watch<K: Eq + Hash, T> {
+    watchers: Watchers<K, T>,
+    stopping: CancellationToken,
+    key: K,
+    news: Option<watch::Receiver<T>>,
+}
+
+impl<K: Eq + Hash, T> Watch<K, T> {
+    /// Waits for any news. Gives nothing if the hub stops first.
     pub(crate) async fn changed(&mut self) -> Option<()> {
-        self.hub.0.stopping.run_until_cancelled(self.progress.as_mut()?.changed()).await?.ok()
+        self.stopping.run_until_cancelled(self.news.as_mut()?.changed()).await?.ok()
     }
 
     /// Waits until `read` gives something. Gives nothing if the hub stops first.
-    pub(crate) async fn until<T>(&mut self, read: impl Fn(&Progress) -> Option<T>) -> Option<T> {
+    pub(crate) async fn until<R>(&mut self, read: impl Fn(&T) -> Option<R>) -> Option<R> {
         loop {
-            if let Some(found) = read(&self.progress.as_mut()?.borrow_and_update()) {
+            if let Some(found) = read(&self.news.as_mut()?.borrow_and_update()) {
                 return Some(found);
             }
             self.changed().await?;
         }
     }
+
+    pub(crate) fn is_only_one(&self) -> bool {
+        lock(&self.watchers.0).get(&self.key).is_some_and(|news| news.receiver_count() == 1)
+    }
 }
 
-impl Drop for CallWatch {
+impl<K: Eq + Hash, T> Drop for Watch<K, T> {
     fn drop(&mut self) {
-        let mut watchers = lock(&self.hub.0.watchers.0);
-        self.progress = None;
+        let mut watchers = lock(&self.watchers.0);
+        self.news = None;
         if watchers.get(&self.key).is_some_and(watch::Sender::is_closed) {
             watchers.remove(&self.key);
         }

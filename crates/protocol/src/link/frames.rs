@@ -76,12 +76,24 @@ pub enum Frame {
     /// From the worker: it is exiting, and has reported every call that it started.
     #[prost(message, tag = 22)]
     Goodbye(()),
+    /// From the worker: a seat needs something. It is repeated on each new link until it is answered.
+    #[prost(message, tag = 23)]
+    Ask(Ask),
+    /// From the hub: what it needs.
+    #[prost(message, tag = 24)]
+    Answer(Answer),
+    /// From the hub: a [`Preview`](super::Preview), as JSON.
+    #[prost(string, tag = 25)]
+    Preview(String),
+    /// From the worker: what a seat offers, or would.
+    #[prost(message, tag = 26)]
+    Report(Report),
 }
 
 /// A frame that this version does not know reads as `None`.
 #[derive(Message)]
 pub(super) struct Envelope {
-    #[prost(oneof = "Frame", tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22")]
+    #[prost(oneof = "Frame", tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26")]
     pub(super) frame: Option<Frame>,
 }
 
@@ -247,6 +259,51 @@ pub struct Seat {
     /// The agent's owner, whose package caches the seat gets.
     #[prost(int64, tag = 3)]
     pub owner: i64,
+    /// A [`Briefing`](super::Briefing), as JSON.
+    #[prost(string, tag = 4)]
+    pub briefing: String,
+}
+
+/// See [`Frame::Ask`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Ask {
+    /// Unique within the worker's process.
+    #[prost(uint64, tag = 1)]
+    pub number: u64,
+    /// The seat's claim.
+    #[prost(string, tag = 2)]
+    pub claim: String,
+    /// A [`Question`](super::Question), as JSON.
+    #[prost(string, tag = 3)]
+    pub question: String,
+}
+
+/// See [`Frame::Answer`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Answer {
+    /// The question's number.
+    #[prost(uint64, tag = 1)]
+    pub number: u64,
+    /// A [`Reply`](super::Reply), as JSON.
+    #[prost(string, tag = 2)]
+    pub reply: String,
+}
+
+/// See [`Frame::Report`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Report {
+    /// The seat's claim, or the preview's subject.
+    #[prost(string, tag = 1)]
+    pub subject: String,
+    /// Grows with each report of the worker's process, because a small frame can overtake a large one.
+    #[prost(uint64, tag = 2)]
+    pub number: u64,
+    /// An [`Offer`](super::Offer), as JSON.
+    #[prost(string, tag = 3)]
+    pub offer: String,
+    /// A [`Keepsake`](super::Keepsake), as JSON, or nothing if it would be empty.
+    #[prost(string, tag = 4)]
+    pub keepsake: String,
 }
 
 /// See [`Frame::Decline`].
@@ -300,6 +357,9 @@ pub struct Start {
     /// Whether someone waits for [`Frame::Started`].
     #[prost(bool, tag = 4)]
     pub announce: bool,
+    /// The agent's open run.
+    #[prost(string, tag = 5)]
+    pub run: String,
 }
 
 /// See [`Frame::Finished`].

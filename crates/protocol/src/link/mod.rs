@@ -15,12 +15,14 @@
 
 mod frames;
 mod lanes;
+mod seat;
 mod window;
 
 use std::time::Duration;
 
 pub use frames::*;
 pub use lanes::{Inbox, Outbox};
+pub use seat::*;
 pub use window::{WINDOW, Window, unseen};
 
 /// The route that a worker upgrades to a WebSocket.

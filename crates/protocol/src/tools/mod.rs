@@ -3,12 +3,15 @@
 //! They live here so that the hub can list and check them with no worker connected. The doc comments on
 //! inputs are what a model reads.
 
+pub mod errands;
 mod files;
 mod search;
 mod shell;
+mod workspace;
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,6 +19,7 @@ use serde_json::Value;
 pub use files::*;
 pub use search::*;
 pub use shell::*;
+pub use workspace::*;
 
 use crate::calls::CallError;
 use crate::json;
@@ -61,8 +65,16 @@ impl ToolSpec {
             settings.inline_subschemas = true;
             settings.meta_schema = None;
         });
+        // Clients warn of formats that JSON Schema does not have.
+        let settings = settings.with_transform(RecursiveTransform(|schema: &mut Schema| {
+            if schema.get("format").and_then(Value::as_str).is_some_and(|format| format.contains("int")) {
+                schema.remove("format");
+            }
+        }));
         let mut schema = settings.into_generator().into_root_schema_for::<T>();
         schema.remove("title");
+        // Some model APIs refuse an object without it.
+        schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(serde_json::Map::new()));
         let description = schema.remove("description");
         let description = description.as_ref().and_then(Value::as_str).unwrap_or_default();
         Self {
@@ -94,16 +106,22 @@ pub const BUILT_IN: &[BuiltIn] = &[
     built_in::<ListDir>(),
     built_in::<Grep>(),
     built_in::<Glob>(),
+    built_in::<Workspace>(),
 ];
 
 /// Whether `name` is a tool that the hub knows without being told.
 pub fn is_built_in(name: &str) -> bool {
-    is_transfer(name) || BUILT_IN.iter().any(|tool| tool.name == name)
+    is_unlisted(name) || BUILT_IN.iter().any(|tool| tool.name == name)
 }
 
 /// Whether `name` is a built-in tool that changes nothing.
 pub fn is_read_only(name: &str) -> bool {
-    [ReadFile::NAME, ListDir::NAME, Grep::NAME, Glob::NAME].contains(&name)
+    [ReadFile::NAME, ListDir::NAME, Grep::NAME, Glob::NAME, Workspace::NAME].contains(&name)
+}
+
+/// Whether `name` is a tool that no caller may name.
+pub fn is_unlisted(name: &str) -> bool {
+    is_transfer(name) || name == crate::hooks::Fire::NAME || errands::is_errand(name)
 }
 
 /// Whether `name` is one of the two unlisted tools behind `/files`.

@@ -37,7 +37,8 @@ impl Rule {
     }
 
     /// `host` must have been through [`normalize`].
-    pub(super) fn allows(&self, host: &str, port: u16) -> bool {
+    /// Whether it allows a destination. `host` is in lower case.
+    pub fn allows(&self, host: &str, port: u16) -> bool {
         let fits = self.host.strip_prefix('*').map_or(self.host == host, |domain| host.ends_with(domain));
         fits && self.port.is_none_or(|allowed| allowed == port)
     }

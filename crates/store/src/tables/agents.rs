@@ -4,7 +4,7 @@ use paddock_protocol::agents::{AgentStatus, Env, Problem, Repo, RunStatus};
 use paddock_protocol::{AgentId, Label, PrincipalId, RunId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Queue, Range, due};
+use super::{Filter, Queue, Range, Scope, due};
 use crate::record::record;
 use crate::{Json, Session, StoreError};
 
@@ -126,11 +126,12 @@ impl Session {
         self.all(&range.newest_first(&mut filter), &filter.params).await
     }
 
-    /// Removes an agent with its runs, calls and timeline.
+    /// Removes an agent with its runs, calls, timeline and secrets.
     pub async fn erase_agent(&mut self, agent: &AgentRow) -> Result<(), StoreError> {
         for table in ["runs", "calls", "timeline"] {
             self.execute(&format!("DELETE FROM {table} WHERE agent_id = $1"), &[&agent.id]).await?;
         }
+        self.execute("DELETE FROM sealed WHERE scope = $1", &[&Scope::agent(&agent.id)]).await?;
         self.delete(agent).await
     }
 

@@ -1,11 +1,11 @@
 //! Calls. A row is committed before its call is sent, and its id is kept for the agent's life.
 
-use paddock_protocol::calls::CallStatus;
-use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, Timestamp};
+use paddock_protocol::calls::{Approval, CallStatus, Outcome};
+use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, PrincipalId, Timestamp};
 
-use super::{Filter, Range};
+use super::{Filter, Range, due};
 use crate::record::record;
-use crate::{Session, StoreError};
+use crate::{Json, Session, StoreError};
 
 record! {
     /// A call.
@@ -32,6 +32,14 @@ record! {
         is_cancelled: bool,
         /// When it arrived.
         created_at: Timestamp,
+        /// What a hook has asked about it.
+        approval: Option<Json<Approval>>,
+        /// Whether someone has approved that.
+        is_approved: bool,
+        /// For a URL server's tool: that the hub has begun to call it, and then how that went.
+        relayed: Option<Json<Outcome>>,
+        /// Set while it is `running` but waits for an approval.
+        deadline: Option<Timestamp>,
         /// JSON: its input while it lives, then its outcome.
         body: String,
     }
@@ -57,6 +65,27 @@ impl Session {
             self.all("WHERE agent_id = $1 AND status IN ('queued', 'running')", &[agent]).await?;
         calls.sort_by_key(|call| call.number);
         Ok(calls)
+    }
+
+    /// One page of the calls that wait for an approval, oldest first, of one owner's agents or of all.
+    pub async fn calls_awaiting_approval(
+        &mut self,
+        owner: Option<PrincipalId>,
+        range: Range,
+    ) -> Result<Vec<CallRow>, StoreError> {
+        let mut filter = Filter::default();
+        // Through the small index of deadlines, not by walking all calls in order.
+        filter.and("number IN (SELECT number FROM calls WHERE deadline >= 0)");
+        filter.and_any(
+            "EXISTS (SELECT 1 FROM agents WHERE agents.id = calls.agent_id AND owner = ?)",
+            owner.as_slice(),
+        );
+        self.all(&range.oldest_first(&mut filter), &filter.params).await
+    }
+
+    /// Calls whose approval has expired.
+    pub async fn due_calls(&mut self, now: Timestamp) -> Result<Vec<CallRow>, StoreError> {
+        self.all(&due(), &[&now]).await
     }
 
     /// How many calls an agent has queued or running, and the bytes of their inputs.
@@ -88,7 +117,7 @@ impl Session {
         outcome: &str,
     ) -> Result<(), StoreError> {
         self.execute(
-            "UPDATE calls SET status = $3, body = $4 WHERE agent_id = $1 AND id = $2",
+            "UPDATE calls SET status = $3, body = $4, relayed = NULL, deadline = NULL WHERE agent_id = $1 AND id = $2",
             &[agent, id, &status, &outcome],
         )
         .await

@@ -5,8 +5,11 @@ mod calls;
 mod claims;
 mod keys;
 mod leases;
+mod offers;
 mod pools;
 mod requests;
+mod sealed;
+mod sessions;
 mod settings;
 mod workers;
 
@@ -17,8 +20,11 @@ pub use calls::*;
 pub use claims::*;
 pub use keys::*;
 pub use leases::*;
+pub use offers::*;
 pub use pools::*;
 pub use requests::*;
+pub use sealed::*;
+pub use sessions::*;
 pub use workers::*;
 
 use crate::column::{Bind, Column, Value};

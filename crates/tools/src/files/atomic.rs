@@ -1,7 +1,7 @@
 //! Replacing a file in one step.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
@@ -58,6 +58,12 @@ impl Draft {
         self.file.write_all(bytes).map_err(|error| self.target.cannot_write(&error))
     }
 
+    /// What has been written, from its start. Nothing more may be written afterwards.
+    pub(super) fn reopen(&self) -> Result<File> {
+        let rewound = self.file.try_clone().and_then(|mut file| file.rewind().map(|()| file));
+        rewound.map_err(|error| self.target.cannot_write(&error))
+    }
+
     /// Makes any missing directories, and puts the draft in place.
     pub(super) fn commit(self) -> Result<()> {
         let put = || {
@@ -76,7 +82,7 @@ impl Draft {
 }
 
 fn create_in(dir: &Path) -> io::Result<(File, Option<TempPath>)> {
-    match File::options().write(true).custom_flags(libc::O_TMPFILE).open(dir) {
+    match File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(dir) {
         Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
             let (file, name) =
                 temporary().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(dir)?.into_parts();

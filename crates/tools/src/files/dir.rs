@@ -7,7 +7,7 @@ use std::io;
 use paddock_protocol::tools::{DeleteFile, Entry, EntryKind, ListDir, Listing, Nothing};
 use paddock_sandbox::Access;
 
-use super::{Target, blocking};
+use super::{Exclusions, Target, blocking};
 use crate::{Call, CallError, Result, Tool};
 
 const MAX_ENTRIES: usize = 10_000;
@@ -18,21 +18,29 @@ impl Tool for ListDirTool {
     type Input = ListDir;
 
     async fn run(&self, input: ListDir, call: &Call) -> Result<Listing> {
-        let target = Target::new(call, input.path.as_deref().unwrap_or("."));
+        let target = Target::new(call, input.path.as_deref().unwrap_or("."))?;
+        let exclusions = Exclusions::of(call)?;
         blocking(move || {
             if fs::metadata(&target.path).is_ok_and(|metadata| !metadata.is_dir()) {
                 return Err(CallError::invalid(format!("`path`: `{}` is not a directory", target.named)));
             }
-            list(&target).map_err(|error| target.cannot("list", Access::Read, &error))
+            list(&target, &exclusions).map_err(|error| target.cannot("list", Access::Read, &error))
         })
         .await
     }
 }
 
-fn list(target: &Target) -> io::Result<Listing> {
+fn list(target: &Target, exclusions: &Exclusions) -> io::Result<Listing> {
     let (mut first_names, mut truncated) = (BinaryHeap::new(), false);
+    let dirs = if exclusions.is_empty() { Vec::new() } else { target.spellings() };
     for entry in fs::read_dir(&target.path)? {
-        first_names.push(entry?.file_name());
+        let entry = entry?;
+        if dirs.iter().any(|dir| {
+            exclusions.names(&dir.join(entry.file_name()), entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        }) {
+            continue;
+        }
+        first_names.push(entry.file_name());
         if first_names.len() > MAX_ENTRIES {
             truncated = first_names.pop().is_some();
         }
@@ -57,7 +65,7 @@ impl Tool for DeleteFileTool {
     const HANDLES_CANCEL: bool = true;
 
     async fn run(&self, input: DeleteFile, call: &Call) -> Result<Nothing> {
-        let target = Target::new(call, &input.path);
+        let target = Target::to_change(call, &input.path)?;
         blocking(move || {
             let removed = fs::symlink_metadata(&target.path).and_then(|metadata| {
                 if metadata.is_dir() { fs::remove_dir(&target.path) } else { fs::remove_file(&target.path) }

@@ -10,6 +10,7 @@ use similar::TextDiff;
 use super::atomic::Draft;
 use super::replace::replace;
 use super::{Target, blocking};
+use crate::rules::remind;
 use crate::{Call, CallError, Result, Tool, lock};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -23,7 +24,7 @@ impl Tool for EditFileTool {
     const HANDLES_CANCEL: bool = true;
 
     async fn run(&self, input: EditFile, call: &Call) -> Result<Edited> {
-        let target = Target::new(call, &input.path);
+        let target = Target::to_change(call, &input.path)?;
         blocking(move || {
             let editing = lock(&target.call.seat().editing);
             let (wide, old) = load(&target)?;
@@ -43,6 +44,7 @@ impl Tool for EditFileTool {
                 store(&target, wide, &new)?;
             }
             drop(editing);
+remind(&target);
             Ok(Edited { diff: diff(&target, &old, &new) })
         })
         .await

@@ -1,6 +1,7 @@
 //! The file tools. The kernel enforces the policy, so nothing here checks a path against it.
 
 mod atomic;
+mod cursorignore;
 mod dir;
 mod edit;
 mod read;
@@ -9,6 +10,7 @@ mod target;
 mod transfer;
 mod write;
 
+pub(crate) use cursorignore::{ExclusionCache, Exclusions};
 pub(crate) use dir::{DeleteFileTool, ListDirTool};
 pub(crate) use edit::EditFileTool;
 pub(crate) use read::ReadFileTool;

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use paddock_protocol::tools::{FileContent, Image, ReadFile};
 
 use super::{Target, blocking};
+use crate::rules::remind;
 use crate::{Call, CallError, Result, Tool};
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -21,11 +22,11 @@ impl Tool for ReadFileTool {
     type Input = ReadFile;
 
     async fn run(&self, input: ReadFile, call: &Call) -> Result<FileContent> {
-        let target = Target::new(call, &input.path);
+        let target = Target::new(call, &input.path)?;
         blocking(move || {
             let (file, metadata) = target.open()?;
             let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
-            match image_type(reader.fill_buf().map_err(|error| target.cannot_read(&error))?) {
+            let content = match image_type(reader.fill_buf().map_err(|error| target.cannot_read(&error))?) {
                 Some(_) if metadata.len() > MAX_IMAGE_BYTES => {
                     Err(target.too_large(MAX_IMAGE_BYTES, USE_FILES))
                 }
@@ -35,7 +36,8 @@ impl Tool for ReadFileTool {
                     reader,
                     Lines::new(input.offset.unwrap_or(1), input.limit.unwrap_or(u64::MAX)),
                 ),
-            }
+            };
+            content.inspect(|_| remind(&target))
         })
         .await
     }

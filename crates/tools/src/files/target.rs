@@ -3,11 +3,12 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use nix::libc;
 use paddock_sandbox::Access;
 
+use super::Exclusions;
 use crate::resident::Attempt;
 use crate::{Call, CallError, ErrorCode, Result};
 
@@ -31,7 +32,27 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub(crate) fn new(call: &Call, named: &str) -> Self {
+    /// A path to read, unless `.cursorignore` excludes it.
+    pub(crate) fn new(call: &Call, named: &str) -> Result<Self> {
+        let target = Self::unchecked(call, named);
+        if Exclusions::of(call)?.cover(&target) {
+            return Err(CallError::denied(format!(
+                "`.cursorignore` excludes `{named}`: the project wants agents to leave it alone"
+            )));
+        }
+        Ok(target)
+    }
+
+    /// A path to write or delete.
+    pub(crate) fn to_change(call: &Call, named: &str) -> Result<Self> {
+        let target = Self::new(call, named)?;
+        if Exclusions::of(call)?.come_from(&target) {
+            return Err(CallError::denied("the file tools do not change `.cursorignore`; ask the user to"));
+        }
+        Ok(target)
+    }
+
+    pub(crate) fn unchecked(call: &Call, named: &str) -> Self {
         Self { call: call.clone(), named: named.to_owned(), path: call.resolve(named) }
     }
 
@@ -63,6 +84,18 @@ impl Target {
     pub(crate) fn followed(&self) -> PathBuf {
         let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
         std::iter::successors(Some(self.path.clone()), follow).take(MAX_LINKS).last().unwrap_or_default()
+    }
+
+    /// The path as it was named, without `..`, and then where it really leads if that is elsewhere.
+    pub(crate) fn spellings(&self) -> Vec<PathBuf> {
+        let followed = self.followed();
+        let real = followed
+            .ancestors()
+            .find_map(|known| Some(known.canonicalize().ok()?.join(followed.strip_prefix(known).ok()?)));
+        let mut spellings: Vec<_> =
+            [self.path.clone()].into_iter().chain(real).map(|path| without_parents(&path)).collect();
+        spellings.dedup();
+        spellings
     }
 
     pub(crate) fn too_large(&self, limit: u64, instead: &str) -> CallError {
@@ -99,4 +132,15 @@ impl Target {
         };
         CallError::new(code, format!("could not {action} `{}`: {cause}", self.named))
     }
+}
+
+fn without_parents(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, step| {
+        if step == Component::ParentDir {
+            _ = plain.pop();
+        } else {
+            plain.push(step);
+        }
+        plain
+    })
 }

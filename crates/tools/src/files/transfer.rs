@@ -9,6 +9,8 @@ use paddock_protocol::tools::{Download, MAX_UPLOAD_BYTES, Transferred, Upload, m
 use super::atomic::Draft;
 use super::{Target, blocking};
 use crate::call::{Streams, failed};
+use crate::errands::content;
+use crate::resident::Question;
 use crate::{Call, Result, Tool, lock};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -19,7 +21,7 @@ impl Tool for DownloadTool {
     type Input = Download;
 
     async fn run(&self, input: Download, call: &Call) -> Result<Transferred> {
-        let target = Target::new(call, &input.path);
+        let target = Target::new(call, &input.path)?;
         let (reader, mut writer) = io::pipe().map_err(failed("make a pipe"))?;
         call.attach(Streams { stdout: Some(reader.into()), ..Streams::default() }).await?;
         // Once the call has ended the worker closes the pipe, which ends the copy.
@@ -50,12 +52,18 @@ impl Tool for UploadTool {
     const HANDLES_CANCEL: bool = true;
 
     async fn run(&self, input: Upload, call: &Call) -> Result<Transferred> {
-        let target = Target::new(call, &input.path);
+        let target = Target::to_change(call, &input.path)?;
         let (reader, writer) = io::pipe().map_err(failed("make a pipe"))?;
         call.attach(Streams { stdin: Some(writer.into()), ..Streams::default() }).await?;
         let received = async {
             let received = blocking(move || receive(&target, reader)).await?;
             call.input_complete().cancelled().await;
+            if call.gates().uploads {
+                let file = received.0.reopen()?;
+                let content =
+                    blocking(move || content(&file).map_err(failed("read the upload back"))).await?;
+                call.ask::<()>(Question::MayUpload { id: call.id().clone(), content }).await?;
+            }
             Result::<_>::Ok(received)
         };
         let (draft, bytes) = tokio::select! {

@@ -4,6 +4,7 @@ use paddock_protocol::tools::{Transferred, WriteFile};
 
 use super::atomic::Draft;
 use super::{Target, blocking};
+use crate::rules::remind;
 use crate::{Call, Result, Tool, lock};
 
 pub(crate) struct WriteFileTool;
@@ -13,12 +14,14 @@ impl Tool for WriteFileTool {
     const HANDLES_CANCEL: bool = true;
 
     async fn run(&self, input: WriteFile, call: &Call) -> Result<Transferred> {
-        let target = Target::new(call, &input.path);
+        let target = Target::to_change(call, &input.path)?;
         blocking(move || {
             let mut draft = Draft::new(&target)?;
             draft.write(input.content.as_bytes())?;
-            let _editing = lock(&target.call.seat().editing);
+            let editing = lock(&target.call.seat().editing);
             draft.commit()?;
+            drop(editing);
+            remind(&target);
             Ok(Transferred { bytes: input.content.len() as u64 })
         })
         .await

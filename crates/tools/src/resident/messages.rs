@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use paddock_protocol::CallId;
 use paddock_protocol::calls::{CallError, Outcome, Stream};
+use paddock_protocol::tools::errands::Content;
 use paddock_sandbox::Access;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,6 +17,8 @@ use serde_json::Value;
 pub struct Setup {
     /// The directories that the seat serves.
     pub roots: Vec<PathBuf>,
+    /// Whether the roots have to be writable.
+    pub must_write: bool,
     /// The seat's home.
     pub home: PathBuf,
     /// A writable directory for the tools' own files.
@@ -37,6 +40,8 @@ pub enum ToResident {
         input: Box<serde_json::value::RawValue>,
         /// That tool's settings.
         settings: BTreeMap<String, String>,
+        /// What it has to ask for.
+        gates: Gates,
     },
     /// Stop a call.
     Cancel(CallId),
@@ -44,6 +49,15 @@ pub enum ToResident {
     InputComplete(CallId),
     /// The reply to the question with this number.
     Answer(u64, Result<Value, CallError>),
+}
+
+/// The steps of a call that hooks can only judge while it runs.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Gates {
+    /// Showing a file that the call's input does not name.
+    pub reads: bool,
+    /// Putting an upload in place.
+    pub uploads: bool,
 }
 
 /// From the resident, which the worker does not trust.
@@ -65,7 +79,7 @@ pub enum FromResident {
         /// What it failed at, if that was a file.
         failed_attempt: Option<Attempt>,
     },
-    /// A numbered question about another call.
+    /// A numbered question.
     Ask(u64, Question),
 }
 
@@ -78,7 +92,7 @@ pub struct Attempt {
     pub access: Access,
 }
 
-/// Only the worker holds calls' streams, so the `process` tool asks it.
+/// Only the worker holds calls' streams and runs hooks, so tools ask it.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Question {
     /// Answered with an `OutputSlice`.
@@ -100,5 +114,19 @@ pub enum Question {
         text: String,
         /// Whether the input ends there.
         close: bool,
+    },
+    /// Answered with `null` if hooks let the call show some of a file.
+    MayRead {
+        /// The call.
+        id: CallId,
+        /// The file.
+        path: String,
+    },
+    /// Answered with `null` if hooks let the upload be put in place.
+    MayUpload {
+        /// The call.
+        id: CallId,
+        /// What was received.
+        content: Content,
     },
 }

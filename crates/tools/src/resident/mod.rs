@@ -16,11 +16,14 @@ use paddock_protocol::CallId;
 use paddock_sandbox::{ChannelWriter, Launcher, Resident};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub use messages::*;
 
 use crate::call::failed;
+use crate::files::ExclusionCache;
+use crate::rules::Reminders;
 use crate::shell::{Jobs, Shells};
 use crate::{Call, CallError, ErrorCode, Registry, Result, lock};
 
@@ -44,6 +47,10 @@ pub(crate) struct Seat {
     pub(crate) jobs: Jobs,
     /// Held from reading a file to replacing it, so that two edits cannot lose one another.
     pub(crate) editing: Mutex<()>,
+    pub(crate) exclusions: ExclusionCache,
+    pub(crate) reminders: Reminders,
+    /// Lets a tool's other threads ask the worker.
+    pub(crate) runtime: Handle,
     to_worker: Arc<ChannelWriter>,
     calls: Mutex<HashMap<CallId, Call>>,
     questions: Mutex<HashMap<u64, oneshot::Sender<Result<Value>>>>,
@@ -83,6 +90,9 @@ async fn serve(resident: Resident, registry: Arc<Registry>) -> io::Result<()> {
         shells,
         jobs: Jobs::default(),
         editing: Mutex::default(),
+        exclusions: ExclusionCache::default(),
+        reminders: Reminders::default(),
+        runtime: Handle::current(),
         to_worker: Arc::new(to_worker),
         calls: Mutex::default(),
         questions: Mutex::default(),
@@ -91,8 +101,8 @@ async fn serve(resident: Resident, registry: Arc<Registry>) -> io::Result<()> {
 
     loop {
         match from_worker.receive().await?.0 {
-            ToResident::Run { id, tool, input, settings } => {
-                let call = Call::new(id.clone(), Arc::clone(&seat), settings);
+            ToResident::Run { id, tool, input, settings, gates } => {
+                let call = Call::new(id.clone(), Arc::clone(&seat), settings, gates);
                 lock(&seat.calls).insert(id, call.clone());
                 tokio::spawn(execute(Arc::clone(&registry), tool, input, call));
             }
@@ -109,8 +119,10 @@ async fn serve(resident: Resident, registry: Arc<Registry>) -> io::Result<()> {
 
 async fn prepare(setup: &Setup, launcher: &Launcher) -> Result<Shells, String> {
     // Root has no capabilities in here, so it may lose what it could do outside.
-    if let Some(root) =
-        setup.roots.iter().find(|root| access(*root, AccessFlags::W_OK | AccessFlags::X_OK).is_err())
+    if let Some(root) = setup
+        .roots
+        .iter()
+        .find(|root| setup.must_write && access(*root, AccessFlags::W_OK | AccessFlags::X_OK).is_err())
     {
         return Err(format!(
             "`{}` is not writable from the sandbox; run the worker as the user who owns it",

@@ -13,7 +13,7 @@ impl Tool for GlobTool {
     type Input = Glob;
 
     async fn run(&self, input: Glob, call: &Call) -> Result<Paths> {
-        let target = Target::new(call, input.path.as_deref().unwrap_or("."));
+        let target = Target::new(call, input.path.as_deref().unwrap_or("."))?;
         blocking(move || {
             let found = Collector::new(input.limit.unwrap_or(DEFAULT_SEARCH_LIMIT));
             let filter = Filter { field: "pattern", glob: &input.pattern, base: &target.path };

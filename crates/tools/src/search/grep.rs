@@ -22,7 +22,11 @@ impl Tool for GrepTool {
     type Input = Grep;
 
     async fn run(&self, input: Grep, call: &Call) -> Result<Matches> {
-        let target = Target::new(call, input.path.as_deref().unwrap_or("."));
+        let target = Target::new(call, input.path.as_deref().unwrap_or("."))?;
+        if call.gates().reads {
+            // Saying which files were left out would say that they match.
+            call.notice("read_hooks", "files that a hook does not let you read are left out");
+        }
         blocking(move || grep(&target, &input)).await
     }
 }
@@ -59,7 +63,7 @@ fn grep(target: &Target, input: &Grep) -> Result<Matches> {
                 };
                 searcher.search_path(&matcher, file, &mut lines)?;
                 let FileLines { size, lines, .. } = lines;
-                if size.count > 0 {
+                if size.count > 0 && target.call.may_read(file) {
                     found.add(path, size, lines);
                 }
             }

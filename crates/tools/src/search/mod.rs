@@ -14,7 +14,7 @@ use ignore::{WalkBuilder, WalkState};
 pub(crate) use glob::GlobTool;
 pub(crate) use grep::GrepTool;
 
-use crate::files::Target;
+use crate::files::{Exclusions, Target};
 use crate::{CallError, Result, lock};
 
 /// A `--glob` of ripgrep's, and the input field that it came from.
@@ -52,6 +52,17 @@ where
         walker.add_ignore(target.call.seat().home.join(".config/git/ignore"));
     }
 
+    let exclusions = Exclusions::of(&target.call)?;
+    if !exclusions.is_empty() {
+        let (top, spellings) = (target.path.clone(), target.spellings());
+        walker.filter_entry(move |entry| {
+            let (below, is_dir) = (
+                entry.path().strip_prefix(&top).unwrap_or(entry.path()),
+                entry.file_type().is_some_and(|kind| kind.is_dir()),
+            );
+            !spellings.iter().any(|top| exclusions.names(&top.join(below), is_dir))
+        });
+    }
     let unread = Mutex::new((0, String::new()));
     walker.build_parallel().run(|| {
         let (mut visit, unread) = (visitor(), &unread);

@@ -88,6 +88,26 @@ impl Recipe {
         let process = self.launcher.spawn(command).await?;
         Ok((Bash { process, command_pipe: Some(command_pipe), state_file, directory }, streams))
     }
+
+    /// Starts a plain `bash -c`, which saves no state.
+    pub(super) async fn start_script(
+        &self,
+        script: String,
+        args: Vec<String>,
+        state: State,
+    ) -> io::Result<(Child, Streams)> {
+        let (fds, streams) = open_streams(Input::Pipe)?;
+        let words = ["-c".to_owned(), script, "bash".to_owned()].into_iter().chain(args);
+        let args = [self.program.clone().into()].into_iter().chain(words.map(OsString::from)).collect();
+        let command = Command {
+            args,
+            env: state.variables.into_iter().collect(),
+            cwd: state.cwd,
+            fds,
+            takes_terminal: false,
+        };
+        Ok((self.launcher.spawn(command).await?, streams))
+    }
 }
 
 impl Bash {

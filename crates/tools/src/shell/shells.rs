@@ -1,14 +1,16 @@
 //! A seat's shell state, and the bash processes that wait ready in it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use paddock_protocol::tools::Shell;
-use paddock_sandbox::Access;
+use paddock_protocol::tools::errands::Program;
+use paddock_sandbox::{Access, Child};
 use tokio::time::timeout;
 
 use super::bash::{Bash, Input, Recipe};
@@ -26,6 +28,8 @@ pub(crate) struct Shells(Arc<Shared>);
 
 struct Shared {
     recipe: Recipe,
+    /// The variables that no call has changed.
+    pristine: Mutex<BTreeMap<OsString, OsString>>,
     stock: Mutex<Stock>,
 }
 
@@ -50,10 +54,30 @@ impl Shells {
         let state = Arc::new(log_in(&recipe, given).await?);
         let shells = Self(Arc::new(Shared {
             recipe,
+            pristine: state.variables.clone().into(),
             stock: Mutex::new(Stock { state, spares: VecDeque::new(), is_restocking: false }),
         }));
         shells.restock();
         Ok(shells)
+    }
+
+    /// Starts a hook or an MCP server, which nothing that the agent has exported may reach.
+    pub(crate) async fn start_program(&self, program: Program) -> io::Result<(Child, Streams)> {
+        let mut variables = lock(&self.0.pristine).clone();
+        variables.extend(program.env.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self.0.recipe.start_script(program.script, program.args, State { cwd: program.cwd, variables }).await
+    }
+
+    pub(crate) fn cwd(&self) -> PathBuf {
+        lock(&self.0.stock).state.cwd.clone()
+    }
+
+    pub(crate) fn export(&self, variables: BTreeMap<String, String>) {
+        let variables =
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect::<Vec<_>>();
+        lock(&self.0.pristine).extend(variables.clone());
+        self.update(|state| state.variables.extend(variables));
+        self.restock();
     }
 
     /// The state that a call starts in: the seat's, with the call's own `cwd` and `env` on top.

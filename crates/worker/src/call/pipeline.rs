@@ -1,183 +1,145 @@
-//! The one path that every call takes on a worker: execute, mask, bound, explain.
+//! The one path that every call takes on a worker: gates, approval, the tool, the mask, observers.
 
-use std::future::pending;
-use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
-use futures_util::future::OptionFuture;
-use paddock_protocol::calls::{CallError, CallStatus, Notice, Outcome};
+use paddock_bridge::hooks::{ServerPlace, ToolUse};
+use paddock_protocol::calls::{CallError, CallStatus, ErrorCode, Outcome};
+use paddock_protocol::hooks::Fire;
 use paddock_protocol::json;
-use paddock_protocol::tools::{Captured, Download, ToolInput, Upload, is_transfer};
-use paddock_sandbox::Pipe;
-use paddock_tools::resident::{Attempt, ToResident};
-use serde_json::Value;
-use serde_json::value::RawValue;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use paddock_protocol::link::Question;
+use paddock_protocol::mcp::split_tool_name;
+use paddock_protocol::tools::errands::is_errand;
+use paddock_protocol::tools::{Grep, ToolInput, Upload, Workspace};
+use paddock_tools::resident::Gates;
 
-use super::blame::Witness;
-use super::pump::Pump;
-use super::{Output, Record};
+use super::Record;
+use super::execution::execute;
+use super::gate::Gate;
 use crate::lock;
-use crate::output::Excerpt;
-use crate::seat::{Cell, Event, Room};
+use crate::session::Session;
 
-const STREAM_BYTES: u64 = 256 << 20;
-/// A download cannot be read again, so it keeps little more than its window.
-const DOWNLOAD_BYTES: u64 = 8 << 20;
-/// A tool that ignores a cancel for this long is reported as cancelled all the same.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
-/// An upload that gets nothing for this long has lost its sender.
-const UPLOAD_SILENCE: Duration = Duration::from_mins(2);
+/// What the hub asks of a seat.
+pub(crate) struct Work {
+    pub(crate) tool: String,
+    /// As JSON.
+    pub(crate) input: String,
+    pub(crate) run: String,
+}
 
 /// Runs a call to its end. The caller marks the record as finished once it has noted the outcome.
-pub(crate) async fn execute(room: &Room, record: &Record, tool: &str, input: String) -> Outcome {
-    let began = Instant::now();
-    let mut outcome = match (RawValue::from_string(input), room.cell().await) {
-        _ if record.cancel.is_cancelled() => CallStatus::Cancelled.into(),
-        (Err(error), _) => CallError::invalid(format!("the input is not JSON: {error}")).into(),
-        (_, Err(error)) => CallError::tool(format!("the call was not run: {}", error.in_full())).into(),
-        (Ok(input), Ok((cell, is_rebuilt))) => {
-            let mut outcome =
-                Execution { room, cell: &cell, record, tool, pumps: [None, None] }.run(input).await;
-            if is_rebuilt {
-                let message = "the sandbox had died and was started again: files are as they were, but processes, `cd` and `export` are gone";
-                outcome.notices.push(Notice::new("sandbox_restarted", message));
-            }
-            outcome
-        }
+pub(crate) async fn perform(session: &Arc<Session>, record: &Record, work: Work) -> Outcome {
+    let is_workspace = work.tool == Workspace::NAME;
+    let mut outcome = if record.cancel.run_until_cancelled(session.until_ready()).await.is_none() {
+        CallStatus::Cancelled.into()
+    } else if is_errand(&work.tool) {
+        CallError::new(ErrorCode::UnknownTool, format!("there is no tool `{}`", work.tool)).into()
+    } else if session.hooks.is_empty() && split_tool_name(&work.tool).is_none() && work.tool != Fire::NAME {
+        execute(&session.room, record, &work.tool, work.input, Gates::default()).await
+    } else {
+        // Boxed, so that a call with no hooks does not carry all of this.
+        Box::pin(between_hooks(session, record, work)).await.unwrap_or_else(Outcome::from)
     };
-    lock(&record.stdin).take();
-    if outcome.status == CallStatus::Cancelled && record.is_interrupted.load(Ordering::Relaxed) {
-        let message =
-            "the call was interrupted, because its worker was told to stop and could not wait for it";
-        outcome.error = Some(CallError::new(paddock_tools::ErrorCode::WorkerLost, message));
-        outcome.notices.push(Notice::new("interrupted", message));
+    session.add_notices(&mut outcome, is_workspace);
+    if let Some(result) =
+        outcome.result.as_mut().filter(|_| is_workspace && outcome.status == CallStatus::Completed)
+    {
+        session.describe(result);
     }
-    outcome.duration_ms = began.elapsed().as_millis().try_into().ok();
+    record.explain_interruption(&mut outcome);
+    session.room.secrets.mask_messages(&mut outcome);
     outcome
 }
 
-struct Execution<'a> {
-    room: &'a Room,
-    cell: &'a Cell,
-    record: &'a Record,
-    tool: &'a str,
-    pumps: [Option<Pump>; 2],
-}
-
-impl Execution<'_> {
-    async fn run(mut self, input: Box<RawValue>) -> Outcome {
-        let witness = Witness::new(self.cell, &self.room.plan.config);
-        let (mut outcome, failed_attempt) = self.converse(input).await;
-
-        let secrets = &self.room.plan.secrets;
+async fn between_hooks(
+    session: &Arc<Session>,
+    record: &Record,
+    Work { tool, input, run }: Work,
+) -> Result<Outcome, CallError> {
+    let (began, hooks, secrets) = (Instant::now(), &session.hooks, &session.room.secrets);
+    let mut call = ToolUse {
+        id: record.id.clone(),
+        run,
+        tool,
+        input: json::from_slice(input.as_bytes())?,
+        server: None,
+    };
+    if call.tool == Fire::NAME {
+        let fired =
+            record.cancel.run_until_cancelled(hooks.report(Fire::parse(&call.input)?, &call.run)).await;
+        let mut outcome =
+            fired.map_or(CallStatus::Cancelled.into(), |fired| Outcome::completed(json::to_value(&fired)));
         outcome.result.iter_mut().for_each(|result| secrets.mask_json(result));
-        let captured = self.finish_streams().await;
-        witness.explain(&mut outcome, failed_attempt, captured.as_ref());
-        let messages = outcome.error.iter_mut().map(|error| &mut error.message);
-        messages
-            .chain(outcome.notices.iter_mut().map(|notice| &mut notice.message))
-            .for_each(|message| secrets.mask_text(message));
-
-        if let Some(Value::Object(fields)) = &mut outcome.result {
-            fields.get("exitCode").and_then(Value::as_i64).map(|code| self.record.exit_code.set(code));
-            if let Some(Value::Object(captured)) = captured.as_ref().map(json::to_value) {
-                fields.extend(captured);
-            }
-        }
-        outcome
+        return Ok(outcome);
     }
-
-    /// Has the resident run the tool, and pumps its output meanwhile.
-    async fn converse(&mut self, input: Box<RawValue>) -> (Outcome, Option<Attempt>) {
-        let (cell, record) = (self.cell, self.record);
-        let mut events = cell.subscribe(&record.id);
-        let settings = self.room.plan.tool_settings.get(self.tool).cloned().unwrap_or_default();
-        cell.send(&ToResident::Run { id: record.id.clone(), tool: self.tool.to_owned(), input, settings })
-            .await;
-
-        let (mut give_up_at, mut awaits_upload) = (None, self.tool == Upload::NAME);
-        loop {
-            let silent_at = *lock(&record.last_input_at) + UPLOAD_SILENCE;
-            let [stdout, stderr] = &mut self.pumps;
-            tokio::select! {
-                event = events.recv() => match event {
-                    Some(Event::Streams(fds)) => self.attach(fds),
-                    Some(Event::Done(outcome, attempt)) if outcome.status.is_final() => return (*outcome, attempt),
-                    _ => return (Outcome::unknown("The seat's sandbox died"), None),
-                },
-                () = pump(stdout) => {}
-                () = pump(stderr) => {}
-                () = record.cancel.cancelled(), if give_up_at.is_none() => {
-                    give_up_at = Some(Instant::now() + CANCEL_TIMEOUT);
-                    cell.send(&ToResident::Cancel(record.id.clone())).await;
-                }
-                Some(()) = OptionFuture::from(give_up_at.map(sleep_until)) => return (CallStatus::Cancelled.into(), None),
-                () = record.input_complete.cancelled(), if awaits_upload => {
-                    awaits_upload = false;
-                    cell.send(&ToResident::InputComplete(record.id.clone())).await;
-                }
-                () = sleep_until(silent_at), if awaits_upload && give_up_at.is_none() => {
-                    if lock(&record.last_input_at).elapsed() >= UPLOAD_SILENCE {
-                        record.cancel.cancel();
-                    }
-                }
-            }
+    let gate = Gate::new(session);
+    let admit = async {
+        call.server = find_server(session, &call.tool).await?;
+        // An upload is judged once its content is known.
+        if call.tool == Upload::NAME {
+            return Ok(());
         }
-    }
-
-    fn attach(&mut self, [stdout, stderr, stdin]: [Option<OwnedFd>; 3]) {
-        let is_download = self.tool == Download::NAME;
-        for ((fd, slot), pump) in [stdout, stderr].into_iter().zip(&self.record.outputs).zip(&mut self.pumps)
-        {
-            let Some(pipe) = fd.filter(|_| slot.get().is_none()).and_then(|fd| Pipe::reader(fd).ok()) else {
-                continue;
+        let verdict = hooks.before(&mut call).await;
+        gate.settle(record, &call, verdict).await
+    };
+    let admitted = record.cancel.run_until_cancelled(admit).await;
+    let (gate, call) = (Arc::new(gate), Arc::new(call));
+    let mut outcome = match admitted {
+        None => CallStatus::Cancelled.into(),
+        Some(Err(error)) => error.into(),
+        Some(Ok(())) if call.server.is_some() => call_server(session, record, &call).await,
+        Some(Ok(())) => {
+            let shows_files =
+                [Grep::NAME, Workspace::NAME].contains(&&*call.tool) || call.input.get("path").is_some();
+            let gates = Gates {
+                reads: shows_files && hooks.guards_reads(),
+                uploads: call.tool == Upload::NAME && hooks.guards_uploads(),
             };
-            let log = self.room.spool.log(if is_download { DOWNLOAD_BYTES } else { STREAM_BYTES });
-            let placeholder = Mutex::new(is_download.then(|| log.reader(0)));
-            let output = slot
-                .get_or_init(|| Arc::new(Output { log, progress: watch::Sender::default(), placeholder }));
-            *pump = Some(Pump::new(
-                pipe,
-                Arc::clone(output),
-                (!is_download).then(|| Arc::clone(&self.room.plan.secrets)),
-            ));
+            let _gated = record.put_behind(&gate, &call);
+            execute(&session.room, record, &call.tool, call.input.to_string(), gates).await
         }
-        *lock(&self.record.stdin) = stdin.and_then(|fd| Pipe::writer(fd).ok()).map(Arc::new);
-        self.record.started.cancel();
+    };
+    outcome.notices.append(&mut lock(&gate.notices));
+    hooks.after(&call, &mut outcome).await;
+    if call.server.is_some() {
+        outcome.result.iter_mut().for_each(|result| secrets.mask_json(result));
     }
+    outcome.duration_ms = began.elapsed().as_millis().try_into().ok();
+    Ok(outcome)
+}
 
-    async fn finish_streams(&mut self) -> Option<Captured> {
-        let finish = async |pump: &mut Option<Pump>| pump.as_mut()?.finish().await;
-        let [stdout, stderr] = &mut self.pumps;
-        let (stdout, stderr) = tokio::join!(finish(stdout), finish(stderr));
-        // What the call left running must not be killed by a closed pipe, nor blocked by a full one.
-        for mut pump in self
-            .pumps
-            .iter_mut()
-            .filter_map(Option::take)
-            .filter(|pump| pump.is_open() && !is_transfer(self.tool))
-        {
-            tokio::spawn(self.room.closed.clone().run_until_cancelled_owned(async move { pump.run().await }));
-        }
-        let (stdout, stdout_bytes, is_stdout_cut) = stdout?.finish();
-        let (stderr, stderr_bytes, is_stderr_cut) = stderr.map(Excerpt::finish).unwrap_or_default();
-        Some(Captured {
-            stdout,
-            stderr,
-            stdout_bytes,
-            stderr_bytes,
-            truncated: is_stdout_cut || is_stderr_cut,
-        })
+async fn find_server(session: &Session, tool: &str) -> Result<Option<(String, ServerPlace)>, CallError> {
+    let Some((name, _)) = split_tool_name(tool) else { return Ok(None) };
+    session.require_enabled(name)?;
+    match session.server(name) {
+        Some(server) => Ok(Some(server.describe())),
+        None => Ok(Some((
+            name.to_owned(),
+            ServerPlace::Url(session.ask(&Question::Server(name.to_owned())).await?),
+        ))),
     }
 }
 
-async fn pump(pump: &mut Option<Pump>) {
-    match pump {
-        Some(pump) if pump.is_open() => pump.run().await,
-        _ => pending().await,
-    }
+async fn call_server(session: &Session, record: &Record, call: &ToolUse) -> Outcome {
+    let (began, (name, tool)) = (Instant::now(), split_tool_name(&call.tool).unwrap_or_default());
+    let (input, limit) = (call.input.clone(), session.room.plan.config.mcp_timeout(name, tool));
+    let called = async {
+        match session.server(name) {
+            Some(server) => server.call(tool, input, limit).await.map(Outcome::completed),
+            None => {
+                session
+                    .ask(&Question::Relay { call: call.id.clone(), input, timeout_seconds: limit.as_secs() })
+                    .await
+            }
+        }
+    };
+    let mut outcome = record
+        .cancel
+        .run_until_cancelled(called)
+        .await
+        .unwrap_or(Ok(CallStatus::Cancelled.into()))
+        .unwrap_or_else(Outcome::from);
+    outcome.result.iter_mut().for_each(|result| session.room.secrets.mask_json(result));
+    session.room.secrets.mask_messages(&mut outcome);
+    Outcome { duration_ms: began.elapsed().as_millis().try_into().ok(), ..outcome }
 }

@@ -1,4 +1,4 @@
-//! Answering the `process` tool, which runs in the sandbox and has no call's streams.
+//! Answering tools, which run in the sandbox and have neither calls' streams nor hooks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,9 +22,33 @@ pub(crate) async fn answer(calls: &Calls, question: Question) -> Result<Value, C
         }
         Question::Input { id, text, close } => {
             let written = find(calls, &id)?.write_input(text.as_bytes(), close).await;
-            written.map(|()| Value::Null).map_err(|why| CallError::new(ErrorCode::Conflict, why))
+            written.map(|()| Value::Null)
+        }
+        Question::MayRead { id, path } => {
+            let record = find(calls, &id)?;
+            let gated = record.gated().ok_or_else(ended)?;
+            record
+                .cancel
+                .run_until_cancelled(gated.may_read(&path))
+                .await
+                .ok_or_else(ended)?
+                .map(|()| Value::Null)
+        }
+        Question::MayUpload { id, content } => {
+            let record = find(calls, &id)?;
+            let gated = record.gated().ok_or_else(ended)?;
+            record
+                .finished
+                .run_until_cancelled(gated.may_upload(&record, content))
+                .await
+                .ok_or_else(ended)?
+                .map(|()| Value::Null)
         }
     }
+}
+
+fn ended() -> CallError {
+    CallError::denied("the call has ended")
 }
 
 fn find(calls: &Calls, id: &CallId) -> Result<Arc<Record>, CallError> {

@@ -1,15 +1,17 @@
 //! What a seat remembers of a call, for as long as it lives.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use paddock_bridge::hooks::ToolUse;
 use paddock_protocol::CallId;
-use paddock_protocol::calls::Stream;
+use paddock_protocol::calls::{CallError, CallStatus, ErrorCode, Notice, Outcome, Stream};
 use paddock_sandbox::Pipe;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::gate::{Gate, Gated};
 use crate::lock;
 use crate::output::{Log, Reader};
 
@@ -20,6 +22,10 @@ pub(crate) struct Record {
     /// It is being stopped because the worker is.
     pub(crate) is_interrupted: AtomicBool,
     pub(crate) is_background: AtomicBool,
+    /// It has not run, and the hub will send it to another worker if this one leaves.
+    pub(crate) awaits_approval: AtomicBool,
+    /// Set while it runs in a seat that has hooks.
+    gated: Mutex<Option<Gated>>,
     /// Its streams are in place, or it has ended without any.
     pub(crate) started: CancellationToken,
     /// The caller has ended its input on purpose.
@@ -64,6 +70,8 @@ impl Record {
             cancel: CancellationToken::new(),
             is_interrupted: AtomicBool::new(false),
             is_background: AtomicBool::new(false),
+            awaits_approval: AtomicBool::new(false),
+            gated: Mutex::default(),
             started: finished.child_token(),
             input_complete: CancellationToken::new(),
             finished,
@@ -84,15 +92,45 @@ impl Record {
         self.outputs[stream as usize].get().cloned()
     }
 
+    /// Has `gate` judge what the call reads and is sent, until the result is dropped.
+    pub(super) fn put_behind(&self, gate: &Arc<Gate>, call: &Arc<ToolUse>) -> impl Drop {
+        struct Until<'a>(&'a Record);
+        impl Drop for Until<'_> {
+            fn drop(&mut self) {
+                lock(&self.0.gated).take();
+            }
+        }
+        *lock(&self.gated) = Some(Gated(Arc::clone(gate), Arc::clone(call)));
+        Until(self)
+    }
+
+    pub(super) fn gated(&self) -> Option<Gated> {
+        lock(&self.gated).clone()
+    }
+
+    pub(super) fn explain_interruption(&self, outcome: &mut Outcome) {
+        if outcome.status == CallStatus::Cancelled && self.is_interrupted.load(Ordering::Relaxed) {
+            let message =
+                "the call was interrupted, because its worker was told to stop and could not wait for it";
+            outcome.error = Some(CallError::new(ErrorCode::WorkerLost, message));
+            outcome.notices.push(Notice::new("interrupted", message));
+        }
+    }
+
     /// Writes to the call's input, and with `close` ends it. The error says why it takes none.
-    pub(crate) async fn write_input(&self, bytes: &[u8], close: bool) -> Result<(), &'static str> {
+    pub(crate) async fn write_input(&self, bytes: &[u8], close: bool) -> Result<(), CallError> {
         const ENDED: &str = "the call has ended";
+        let conflict = |why| CallError::new(ErrorCode::Conflict, why);
         self.started.cancelled().await;
         *lock(&self.last_input_at) = Instant::now();
-        let stdin = lock(&self.stdin).clone();
-        let stdin = stdin.ok_or(if self.finished.is_cancelled() { ENDED } else { "the call's input is closed; a command takes input only if it was started with `stdin: true` or `pty: true`" })?;
+        let (gated, stdin) = (self.gated(), lock(&self.stdin).clone());
+        let stdin = stdin.ok_or(if self.finished.is_cancelled() { ENDED } else { "the call's input is closed; a command takes input only if it was started with `stdin: true` or `pty: true`"
+        }).map_err(conflict)?;
         let write = async {
-            stdin.write_all(bytes).await.map_err(|_| "the command has stopped reading its input")?;
+            stdin
+                .write_all(bytes)
+                .await
+                .map_err(|_| conflict("the command has stopped reading its input"))?;
             if close {
                 stdin.end_input().await;
                 lock(&self.stdin).take();
@@ -100,6 +138,12 @@ impl Record {
             }
             Ok(())
         };
-        self.finished.run_until_cancelled(write).await.ok_or(ENDED)?
+        let judged = async {
+            match &gated {
+                Some(gated) => Box::pin(gated.type_in(bytes, write)).await,
+                None => write.await,
+            }
+        };
+        self.finished.run_until_cancelled(judged).await.ok_or_else(|| conflict(ENDED))?
     }
 }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dial;
 use super::streams::Streams;
+use crate::call::Work;
 use crate::health::LinkEnd;
 use crate::seats::Seats;
 use crate::{Credential, Result, WorkerError};
@@ -173,7 +174,11 @@ impl Driver {
                 Ok(Frame::Seat(seat)) => self.seats.take(seat),
                 Ok(Frame::Unseat(claim)) => self.seats.end(&claim),
                 Ok(Frame::Start(start)) => {
-                    self.seats.start_call(start.call, Some((start.tool, start.input)), start.announce);
+                    self.seats.start_call(
+                        start.call,
+                        Some(Work { tool: start.tool, input: start.input, run: start.run }),
+                        start.announce,
+                    );
                 }
                 Ok(Frame::Cancel(call)) => self.seats.start_call(call, None, false),
                 Ok(Frame::Stored(call)) => self.seats.uplink.forget(&call),
@@ -190,6 +195,8 @@ impl Driver {
                 Ok(Frame::Credit(credit)) => self.streams.credit(&credit),
                 Ok(Frame::Close(close)) => self.streams.close(&close),
                 Ok(Frame::Drain(())) => self.seats.no_more_calls.cancel(),
+                Ok(Frame::Answer(answer)) => self.seats.uplink.answered(answer),
+                Ok(Frame::Preview(asked)) => self.seats.preview(&asked),
                 Ok(Frame::Reset(())) => self.seats.reset(),
                 Ok(_) => {}
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use paddock_link::Sender;
-use paddock_protocol::calls::Stream;
+use paddock_protocol::calls::{ErrorCode, Stream};
 use paddock_protocol::link::{
     CHUNK, Close, Closure, Credit, Data, Frame, Open, Port, WINDOW, Window, unseen,
 };
@@ -129,7 +129,11 @@ impl Input {
                         .map(|()| closure.of(stream, "")),
                 };
                 let is_over = reply.is_err() || matches!(piece, Piece::Close(_));
-                uplink.send(reply.unwrap_or_else(|why| Closure::Aborted.of(stream, why)));
+                if reply.as_ref().is_err_and(|error| error.code == ErrorCode::Denied) {
+                    // The command would wait for ever, or take part of its input for all.
+                    record.cancel.cancel();
+                }
+                uplink.send(reply.unwrap_or_else(|error| Closure::Aborted.of(stream, error.message)));
                 if is_over {
                     return;
                 }

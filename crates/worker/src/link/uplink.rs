@@ -1,4 +1,4 @@
-//! The way to the hub, whichever link is current, and the results that the hub has yet to store.
+//! The way to the hub, whichever link is current, with the results that it has yet to store and the questions that it has yet to answer.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -6,8 +6,11 @@ use std::sync::Mutex;
 use paddock_link::Sender;
 use paddock_protocol::calls::{CallError, ErrorCode, Outcome};
 use paddock_protocol::json;
-use paddock_protocol::link::{CallRef, Finished, Frame, MAX_FRAME_BYTES};
-use tokio::sync::Notify;
+use paddock_protocol::link::{
+    Answer, Ask, CallRef, Finished, Frame, MAX_FRAME_BYTES, Question, Reply, Report,
+};
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, oneshot};
 use tokio_util::task::TaskTracker;
 
 use crate::lock;
@@ -26,6 +29,9 @@ pub(crate) struct Uplink {
 struct State {
     link: Option<Sender>,
     unstored: HashMap<CallRef, String>,
+    unanswered: HashMap<u64, (Ask, oneshot::Sender<String>)>,
+    /// Of the last question or report.
+    number: u64,
 }
 
 impl Uplink {
@@ -51,6 +57,45 @@ impl Uplink {
             link.send(Frame::Finished(Finished { call: call.clone(), outcome: text.clone() }));
         }
         state.unstored.insert(call, text);
+    }
+
+    /// Asks now and on every new link, until there is an answer or the future is dropped.
+    pub(crate) async fn ask<T: DeserializeOwned>(&self, claim: &str, question: &Question) -> Reply<T> {
+        struct Asking<'a>(&'a Uplink, u64);
+        impl Drop for Asking<'_> {
+            fn drop(&mut self) {
+                lock(&self.0.state).unanswered.remove(&self.1);
+            }
+        }
+        let (sender, reply) = oneshot::channel();
+        let _asking = {
+            let mut state = lock(&self.state);
+            state.number += 1;
+            let ask =
+                Ask { number: state.number, claim: claim.to_owned(), question: json::to_string(question) };
+            state.link.iter().for_each(|link| link.send(Frame::Ask(ask.clone())));
+            state.unanswered.insert(ask.number, (ask, sender));
+            Asking(self, state.number)
+        };
+        json::from_slice::<Reply<T>>(reply.await.unwrap_or_default().as_bytes())?
+    }
+
+    pub(super) fn answered(&self, answer: Answer) {
+        lock(&self.state).unanswered.remove(&answer.number).map(|(_, asker)| asker.send(answer.reply));
+    }
+
+    /// Says what a seat offers. The hub asks again on a new link, by sending the seat again.
+    pub(crate) fn offer(&self, subject: &str, offer: String, keepsake: String) {
+        let mut state = lock(&self.state);
+        state.number += 1;
+        if let Some(link) = &state.link {
+            link.send(Frame::Report(Report {
+                subject: subject.to_owned(),
+                number: state.number,
+                offer,
+                keepsake,
+            }));
+        }
     }
 
     pub(crate) fn is_unstored(&self, call: &CallRef) -> bool {
@@ -85,6 +130,11 @@ impl Uplink {
             link.iter().flat_map(|link| state.unstored.iter().map(move |result| (link, result)))
         {
             link.send(Frame::Finished(Finished { call: call.clone(), outcome: outcome.clone() }));
+        }
+        for (link, (ask, _)) in
+            link.iter().flat_map(|link| state.unanswered.values().map(move |ask| (link, ask)))
+        {
+            link.send(Frame::Ask(ask.clone()));
         }
         state.link = link;
     }

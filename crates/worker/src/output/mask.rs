@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use bytes::Bytes;
-use paddock_protocol::calls::MASK;
+use paddock_protocol::calls::{MASK, Outcome};
 use serde_json::Value;
 
 use crate::lock;
@@ -14,9 +14,21 @@ const MIN_SECRET_BYTES: usize = 6;
 /// This much of what may be a secret's start can be shown while the rest is awaited.
 const HARMLESS_PREFIX_BYTES: usize = 4;
 
-/// The secrets that a worker knows. More can be added while streams run.
+/// The secrets that a worker knows, or one of its seats. More can be added while streams run.
 #[derive(Default)]
-pub(crate) struct Secrets(Mutex<Option<Arc<Patterns>>>);
+pub(crate) struct Secrets {
+    /// A seat's include the worker's. They never include another seat's, or masking would tell what those are.
+    inherited: Option<Arc<Self>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    own: Vec<String>,
+    /// Of `own` and `built_on` together.
+    patterns: Option<Arc<Patterns>>,
+    built_on: Option<Arc<Patterns>>,
+}
 
 struct Patterns {
     secrets: Vec<String>,
@@ -25,18 +37,29 @@ struct Patterns {
 }
 
 impl Secrets {
+    pub(crate) fn on_top_of(inherited: &Arc<Self>) -> Self {
+        Self { inherited: Some(Arc::clone(inherited)), state: Mutex::default() }
+    }
+
     pub(crate) fn add(&self, new: impl IntoIterator<Item = String>) {
-        let mut current = lock(&self.0);
-        let mut secrets = current.as_ref().map(|patterns| patterns.secrets.clone()).unwrap_or_default();
-        secrets.extend(new.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES));
-        secrets.sort();
-        secrets.dedup();
-        let Some(longest) = secrets.iter().map(String::len).max() else { return };
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&secrets)
-            .expect("secrets fit in memory");
-        *current = Some(Arc::new(Patterns { secrets, finder, longest }));
+        let mut state = lock(&self.state);
+        for secret in new.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+            if !state.own.contains(&secret) {
+                state.own.push(secret);
+                state.patterns = None;
+            }
+        }
+    }
+
+    /// Masks all of an outcome but its result.
+    pub(crate) fn mask_messages(&self, outcome: &mut Outcome) {
+        let notices = outcome.notices.iter_mut().map(|notice| &mut notice.message);
+        outcome
+            .error
+            .iter_mut()
+            .map(|error| &mut error.message)
+            .chain(notices)
+            .for_each(|message| self.mask_text(message));
     }
 
     pub(crate) fn mask_text(&self, text: &mut String) {
@@ -52,11 +75,37 @@ impl Secrets {
     }
 
     fn patterns(&self) -> Option<Arc<Patterns>> {
-        lock(&self.0).clone()
+        let inherited = self.inherited.as_ref().and_then(|inherited| inherited.patterns());
+        let mut state = lock(&self.state);
+        if state.own.is_empty() {
+            return inherited;
+        }
+        if state.patterns.is_none()
+            || state.built_on.as_ref().map(Arc::as_ptr) != inherited.as_ref().map(Arc::as_ptr)
+        {
+            let all = inherited
+                .iter()
+                .flat_map(|inherited| &inherited.secrets)
+                .chain(&state.own)
+                .cloned()
+                .collect();
+            (state.patterns, state.built_on) = (Some(Arc::new(Patterns::new(all))), inherited);
+        }
+        state.patterns.clone()
     }
 }
 
 impl Patterns {
+    fn new(mut secrets: Vec<String>) -> Self {
+        secrets.sort();
+        secrets.dedup();
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&secrets)
+            .expect("secrets fit in memory");
+        Self { longest: secrets.iter().map(String::len).max().unwrap_or(0), secrets, finder }
+    }
+
     fn mask_text(&self, text: &mut String) {
         if self.finder.is_match(text.as_str()) {
             *text = self.finder.replace_all(text, &vec![MASK; self.secrets.len()]);

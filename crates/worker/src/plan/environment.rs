@@ -89,7 +89,7 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("TERM", "dumb"),
 ];
 
-const NEVER_PASSED: &[&str] = &["CURSOR_API_KEY", "CURSOR_AUTH_TOKEN"];
+pub(super) const NEVER_PASSED: &[&str] = &["CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", super::mcp::VARIABLE];
 
 impl Draft<'_> {
     pub(super) fn pass_variables(&mut self, registry: &Registry) -> Result<()> {

@@ -4,9 +4,11 @@ mod environment;
 pub(crate) mod git_helper;
 mod git_settings;
 mod logins;
+mod mcp;
 mod package_settings;
 mod paths;
 mod redact;
+mod variations;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -18,10 +20,15 @@ use paddock_sandbox::egress::Upstream;
 use paddock_sandbox::{Access, Policy};
 use paddock_tools::Registry;
 
+pub(crate) use mcp::read_json;
+pub(crate) use paths::program_of;
+
+use self::mcp::OperatorServers;
 use crate::error::failed;
 use crate::output::Secrets;
 use crate::{Config, Network, Result, WorkerError};
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     /// With its paths made absolute.
     pub(crate) config: Config,
@@ -34,6 +41,8 @@ pub(crate) struct Plan {
     pub(crate) secrets: Arc<Secrets>,
     /// Set if seats go through a proxy of the worker's: to filter, or to keep the host proxy's password from them.
     pub(crate) upstream: Option<Arc<Upstream>>,
+    pub(crate) servers: OperatorServers,
+    pub(crate) is_read_only: bool,
 }
 
 /// A [`Plan`] in the making.
@@ -59,6 +68,7 @@ impl Plan {
         draft.copy_git_settings();
         draft.copy_package_settings();
         draft.add_logins()?;
+        let servers = draft.read_servers()?;
         draft.grant_paths()?;
         let upstream = draft.route_network()?;
         let tool_settings = draft.read_tool_settings(registry)?;
@@ -66,7 +76,17 @@ impl Plan {
         let Draft { policy, variables, home_files, secrets: known, .. } = draft;
         let secrets = Arc::new(Secrets::default());
         secrets.add(known);
-        Ok(Self { config, policy, variables, home_files, tool_settings, secrets, upstream })
+        Ok(Self {
+            config,
+            policy,
+            variables,
+            home_files,
+            tool_settings,
+            secrets,
+            upstream,
+            servers,
+            is_read_only: false,
+        })
     }
 }
 

@@ -70,6 +70,8 @@ pub(super) fn check(config: &mut Config) -> Result<()> {
         };
         return Err(WorkerError::Config(format!("--worker-dir `{}` {fault}", root.display())));
     }
+    config.enterprise_hooks =
+        std::path::absolute(&config.enterprise_hooks).map_err(failed("find the enterprise hooks"))?;
     let made = DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -140,13 +142,29 @@ impl Draft<'_> {
         for dir in INSTALLED_IN_HOME.iter().filter_map(|dir| Some(config.home()?.join(dir))) {
             self.grant_named_file(dir);
         }
-        if let Reuse::AfterCommand(command) = &config.reuse {
-            let program = Path::new(command.split_whitespace().next().unwrap_or_default());
-            if program.is_file() {
-                self.grant_named_file(program);
-            }
+        let reset = if let Reuse::AfterCommand(command) = &config.reuse { Some(command) } else { None };
+        for command in reset.into_iter().chain(&config.on_session_start).chain(&config.on_session_end) {
+            self.grant_program(command, &config.roots[0]);
         }
     }
+
+    /// One in a root needs no grant, and may be an agent's link to anywhere.
+    pub(super) fn grant_program(&mut self, command: &str, cwd: &Path) {
+        if let Some(program) = program_of(command, cwd)
+            .filter(|program| !self.config.roots.iter().any(|root| program.starts_with(root)))
+        {
+            self.grant_named_file(program);
+        }
+    }
+}
+
+/// The executable file that a command line starts with, if it names one by its path.
+pub(crate) fn program_of(command: &str, cwd: &Path) -> Option<PathBuf> {
+    let command = command.trim_start();
+    let quoted = ['"', '\''].into_iter().find_map(|quote| command.strip_prefix(quote)?.split(quote).next());
+    let named = quoted.or(command.split_whitespace().next()).filter(|word| word.contains('/'))?;
+    Some(cwd.join(named))
+        .filter(|path| fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0))
 }
 
 fn is_same(one: &Path, other: &Path) -> bool {

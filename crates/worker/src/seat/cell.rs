@@ -1,11 +1,12 @@
 //! One life of a seat's sandbox, and the conversation with its resident.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use paddock_protocol::CallId;
 use paddock_protocol::calls::Outcome;
 use paddock_sandbox::egress::Egress;
@@ -46,6 +47,7 @@ impl Cell {
         plan: &Plan,
         tier: Tier,
         quarters: &Quarters,
+        exported: BTreeMap<String, String>,
         calls: Arc<OnceLock<Calls>>,
     ) -> Result<Arc<Self>> {
         let cgroup = Cgroup::create(plan.config.limits)?;
@@ -71,8 +73,10 @@ impl Cell {
                     .filter(|(name, _)| !plan.config.pass_env.iter().any(|passed| name == passed.as_str())),
             );
             env.extend(proxy);
+            env.extend(exported.into_iter().map(|(name, value)| (name.into(), value.into())));
             let setup = Setup {
                 roots: plan.config.roots.clone(),
+                must_write: !plan.is_read_only,
                 home: quarters.home(),
                 state_dir: quarters.state_dir(),
                 env: env.into_iter().collect(),
@@ -122,9 +126,13 @@ impl Cell {
         events
     }
 
-    /// If the resident is gone, the calls' events say so.
-    pub(crate) async fn send(&self, message: &ToResident) {
-        self.to_resident.send(message, &[]).await.ok();
+    /// Sends a whole message, even if its sender is dropped halfway. If the resident is gone, the calls' events say so.
+    pub(crate) async fn send(self: &Arc<Self>, message: ToResident) {
+        let cell = Arc::clone(self);
+        let mut sending = Box::pin(async move { cell.to_resident.send(&message, &[]).await.ok() });
+        if sending.as_mut().now_or_never().is_none() {
+            tokio::spawn(sending).await.ok();
+        }
     }
 
     pub(super) async fn end(&self) {
@@ -152,7 +160,7 @@ impl Cell {
                 FromResident::Ask(number, question) => {
                     let (cell, calls) = (Arc::clone(&self), calls.get().cloned().unwrap_or_default());
                     let reply = async move {
-                        cell.send(&ToResident::Answer(number, call::answer(&calls, question).await)).await;
+                        cell.send(ToResident::Answer(number, call::answer(&calls, question).await)).await;
                     };
                     tokio::spawn(self.ended.clone().run_until_cancelled_owned(reply));
                 }

@@ -1,13 +1,17 @@
 //! One seat: its directories, its sandbox and its calls.
 
 mod cell;
+mod errands;
 mod network;
 mod quarters;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use paddock_protocol::CallId;
+use paddock_protocol::tools::errands::Export;
 use paddock_sandbox::Tier;
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +19,7 @@ pub(crate) use cell::{Cell, Event};
 pub(crate) use quarters::Quarters;
 
 use crate::call::Record;
-use crate::output::Spool;
+use crate::output::{Secrets, Spool};
 use crate::plan::Plan;
 use crate::{Result, lock};
 
@@ -45,9 +49,14 @@ pub(crate) struct Room {
     pub(crate) plan: Arc<Plan>,
     pub(crate) quarters: Quarters,
     pub(crate) spool: Spool,
+    pub(crate) secrets: Arc<Secrets>,
+    /// The variables that its claim has added.
+    exported: Mutex<BTreeMap<String, String>>,
+    /// Its sandbox has been built again, and no call has been told.
+    pub(crate) was_rebuilt: AtomicBool,
     /// Empty until the room is assigned.
     calls: Arc<OnceLock<Calls>>,
-    tier: Tier,
+    pub(crate) tier: Tier,
     cell: tokio::sync::Mutex<Option<Arc<Cell>>>,
     /// Stops the tasks that serve the room, such as those that read what a background job prints.
     pub(crate) closed: CancellationToken,
@@ -58,6 +67,9 @@ impl Room {
         let closed = CancellationToken::new();
         let (quarters, spool_file) = Quarters::furnish(&plan, &closed).await?;
         let room = Self {
+            secrets: Arc::new(Secrets::on_top_of(&plan.secrets)),
+            exported: Mutex::default(),
+            was_rebuilt: AtomicBool::new(false),
             plan,
             quarters,
             spool: Spool::new(spool_file),
@@ -81,26 +93,41 @@ impl Room {
         self.calls.set(calls).ok();
     }
 
-    /// The sandbox, and whether it is new. One that has died is built again, on the same files.
-    pub(crate) async fn cell(&self) -> Result<(Arc<Cell>, bool)> {
+    /// Gives all that is started from now on more variables.
+    pub(crate) async fn export(&self, variables: BTreeMap<String, String>) {
+        if !variables.is_empty() {
+            lock(&self.exported).extend(variables.clone());
+            // If the sandbox has died, the next one starts with them.
+            self.errand(&Export(variables)).await.ok();
+        }
+    }
+
+    /// A variable that its commands start with.
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
+        let own =
+            || self.quarters.variables().into_iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        let given =
+            || own().or_else(|| self.plan.variables.get(OsStr::new(name)).cloned())?.into_string().ok();
+        lock(&self.exported).get(name).cloned().or_else(given)
+    }
+
+    /// The sandbox. One that has died is built again, on the same files.
+    pub(crate) async fn cell(&self) -> Result<Arc<Cell>> {
         let mut slot = self.cell.lock().await;
         if let Some(cell) = slot.as_ref().filter(|cell| cell.is_alive()) {
-            return Ok((Arc::clone(cell), false));
+            return Ok(Arc::clone(cell));
         }
         if let Some(dead) = slot.take() {
+            self.was_rebuilt.store(true, Ordering::Relaxed);
             dead.end().await;
         }
         if self.closed.is_cancelled() {
             return Err(crate::WorkerError::NoSandbox("the seat has ended".into()));
         }
-        Ok((
-            Arc::clone(
-                slot.insert(
-                    Cell::start(&self.plan, self.tier, &self.quarters, Arc::clone(&self.calls)).await?,
-                ),
-            ),
-            true,
-        ))
+        let exported = lock(&self.exported).clone();
+        let cell =
+            Cell::start(&self.plan, self.tier, &self.quarters, exported, Arc::clone(&self.calls)).await?;
+        Ok(Arc::clone(slot.insert(cell)))
     }
 
     /// Ends every process. The files stay until [`close`](Self::close).

@@ -10,6 +10,7 @@ use paddock_protocol::tools::{Shell, ShellResult, Stdin, ToolInput};
 use paddock_protocol::{CallId, json};
 use paddock_repo::{GitState, RESTORE_CHECKOUT, SAVE_WORK, untrusted};
 use paddock_sandbox::Tier;
+use paddock_tools::resident::Gates;
 
 use super::ledger::Visit;
 use crate::plan::Plan;
@@ -96,6 +97,7 @@ async fn in_sandbox(
         &record,
         Shell::NAME,
         json::to_string(&Shell { timeout_ms: Some(TIMEOUT_MS), ..shell }),
+        Gates::default(),
     )
     .await;
     room.end_processes().await;

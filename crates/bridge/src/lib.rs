@@ -1,0 +1,24 @@
+//! The programs that a seat runs besides the agent's own: command hooks and MCP servers.
+//!
+//! This crate knows what to say to them and what their answers mean. A [`Sandbox`] starts them.
+//!
+//! ```no_run
+//! use paddock_bridge::hooks::{Hooks, Permission, ToolUse};
+//!
+//! # async fn example(hooks: &Hooks, mut call: ToolUse) {
+//! let verdict = hooks.before(&mut call).await;
+//! if verdict.permission == Permission::Deny {
+//!     println!("{}", verdict.reason());
+//! }
+//! # }
+//! ```
+
+pub mod hooks;
+mod sandbox;
+pub mod servers;
+
+pub use sandbox::{Process, Sandbox};
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
