@@ -11,7 +11,7 @@ use crate::connection::Connection;
 use crate::timing::Schedule;
 
 const SPACED: Schedule = Schedule { rounds: 20, in_a_row: 25, pause: Duration::from_millis(3) };
-const ALLOW: &str = "read -r input; echo {}";
+const ALLOW: &str = "echo {}";
 
 /// A seat in a directory of its own, with these hooks as the project's or as the team's.
 fn seat(hub: &Hub, name: &str, hooks: &Value, of_team: bool) -> (Process, Agent) {
@@ -51,7 +51,6 @@ pub(crate) fn hooks() {
         let (_worker, agent) = seat(&hub, event, &json!({event: [{"command": ALLOW}]}), of_team);
         let work =
             format!("`{tool}` with a `{event}` hook of the {}", if of_team { "team" } else { "project" });
-        // The floor's hook reads no input, which makes it the cheaper one.
         let both = || {
             hub.command(&bash).env("LANG", "C.UTF-8").args(["-c", ALLOW]).succeed();
             floor.call(&plain.id, tool, input);

@@ -362,3 +362,22 @@ fn bad_hooks_and_flags_fail_at_the_start() {
     }
     assert_eq!(hub.fleet("/pools")["pools"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_machine_is_torn_down_only_after_its_last_hook_has_run() {
+    for (flags, is_released) in [("", true), ("--idle-release-timeout 1", false)] {
+        let hub = Hub::on(BACKEND, &[]);
+        let slow = "--on-session-end 'sleep 0.5; echo ended >log'";
+        let spawn = hub.script("spawn", &format!("exec worker --pool {slow} {flags} start"));
+        let teardown = hub.script("teardown", "echo $PADDOCK_TEARDOWN_REASON $(cat log) >$STAGE/torn-down");
+        let (_controller, agent) =
+            (hub.controller(&["--spawn", &spawn, "--teardown", &teardown]), hub.agent());
+        agent.sh("true");
+        if is_released {
+            agent.leave();
+        } else {
+            agent.end_run("finish").is(200);
+        }
+        assert_eq!(eventually("it is torn down", || lines(&hub, "torn-down").pop()), "finished ended");
+    }
+}

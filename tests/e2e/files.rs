@@ -191,6 +191,8 @@ fn large_files_go_both_ways_beside_another_call() {
     let hub = Hub::start();
     let (worker, agent) = hub.seat(&[]);
     agent.begin("other", json!({"command": "until test -e go; do sleep 0.05; done; echo survived"}));
+    agent.sh("true");
+    let before = (worker.peak_mebibytes(), hub.process.peak_mebibytes());
     for length in [0, 5 << 20, 64 << 20] {
         let mut bytes = vec![0; length];
         rand::fill(&mut bytes[..length.min(1 << 20)]);
@@ -199,7 +201,7 @@ fn large_files_go_both_ways_beside_another_call() {
         assert_eq!(hub.api.with_body(Method::PUT, &url, bytes.clone()).is(200)["bytes"], length);
         assert!(fs::read(hub.path("work/a dir/data")).unwrap() == bytes && hub.api.get(&url).bytes == bytes);
     }
-    assert!(worker.peak_mebibytes() < 64 && hub.process.peak_mebibytes() < 64);
+    assert!(worker.peak_mebibytes() < before.0 + 40 && hub.process.peak_mebibytes() < before.1 + 40);
 
     assert_eq!(
         agent.result("write_file", json!({"path": "text", "content": "x".repeat(5 << 20)}))["bytes"],

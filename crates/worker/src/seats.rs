@@ -28,6 +28,8 @@ pub(crate) struct Seats {
     pub(crate) vitals: Vitals,
     /// The hub has said that it sends no more calls.
     pub(crate) no_more_calls: CancellationToken,
+    /// The hub has no more use for this worker.
+    pub(crate) sent_home: CancellationToken,
     tier: Tier,
     state: Mutex<State>,
     /// A pool worker's seat holds this for its whole life, so the next waits until the roots are ready.
@@ -69,6 +71,7 @@ impl Seats {
             uplink: Arc::default(),
             vitals: Vitals::new(),
             no_more_calls: CancellationToken::new(),
+            sent_home: CancellationToken::new(),
             tier,
             state: Mutex::new(State {
                 seats: HashMap::new(),

@@ -112,9 +112,14 @@ impl Worker {
             seats.no_more_calls.run_until_cancelled(stop).await;
             drain(seats).await;
         };
+        // The link stays up while the seats end, because the machine may be torn down as soon as it is down.
+        let closed = async {
+            seats.sent_home.run_until_cancelled(drained).await;
+            seats.close().await;
+        };
         let served = tokio::select! {
             dismissed = &mut link => dismissed,
-            () = drained => {
+            () = closed => {
                 if seats.uplink.is_connected() {
                     seats.uplink.send(Frame::Goodbye(()));
                     timeout(GOODBYE_TIMEOUT, link).await.ok();

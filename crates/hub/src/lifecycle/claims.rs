@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use paddock_protocol::fleet::{QueueEvent, TeardownReason};
 use paddock_protocol::link::Frame;
-use paddock_store::{ClaimRow, ClaimState, Presence};
+use paddock_store::{ClaimRow, ClaimState};
 
 use super::{Activity, ready_timeout};
 use crate::Result;
@@ -36,12 +36,11 @@ impl Change {
             }
             ClaimState::Seated => {}
         }
-        let mut worker = self.worker(&claim.worker_id).await?;
+        let worker = self.worker(&claim.worker_id).await?;
         self.abandon_calls(&claim, &worker, why).await?;
         self.send(&worker.id, Frame::Unseat(claim.id.to_string()));
         if worker.is_single_use && worker.is_live() {
-            self.mark_gone(&mut worker, Presence::Left, &format!("its claim has ended: {why}")).await?;
-            self.finish_lease(&worker.id, TeardownReason::Finished).await?;
+            self.send_home(worker, &format!("its claim has ended: {why}")).await?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use paddock_protocol::agents::{Problem, RunStatus};
 use paddock_protocol::calls::CallStatus;
+use paddock_protocol::link::Readiness;
 use paddock_protocol::{AgentId, Timestamp};
 use paddock_store::{ClaimRow, ClaimState, Presence, RequestRow, RunRow, Session, WorkerRow};
 use tokio::time::{MissedTickBehavior, interval};
@@ -114,6 +115,9 @@ impl Change {
                 let why = format!("it was away for more than {} s", self.hub.0.config.worker_grace.as_secs());
                 self.retire(worker, Presence::Lost, &why).await
             }
+            Presence::Connected if worker.readiness == Readiness::Draining => {
+                self.retire(worker, Presence::Left, "it took too long to leave").await
+            }
             Presence::Connected => {
                 self.retire(worker, Presence::Left, "it was spent until its idle timeout").await
             }
@@ -140,7 +144,7 @@ impl Change {
                 let worker = self.worker(&claim.worker_id).await?;
                 let why = format!("the agent was idle for {} s", worker.profile.idle_timeout_seconds);
                 match worker.queue.pool() {
-                    Some(_) => self.retire(worker, Presence::Left, &why).await,
+                    Some(_) => self.send_home(worker, &why).await,
                     None => self.end_claim(claim, &why).await,
                 }
             }

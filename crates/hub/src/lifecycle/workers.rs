@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use paddock_protocol::fleet::TeardownReason;
 use paddock_protocol::link::{Dismissal, Frame, Readiness, Status};
-use paddock_store::{ClaimState, Presence, WorkerRow};
+use paddock_store::{ClaimRow, ClaimState, Presence, WorkerRow};
 
 use crate::Result;
 use crate::change::{Change, Effect};
 
 /// How long the hub remembers a worker that has gone, so that its instance is refused if it returns.
 const REMEMBERED: Duration = Duration::from_hours(7 * 24);
+
+/// How long a worker that is sent home has to run its last hooks and save its agent's work.
+const FAREWELL: Duration = Duration::from_mins(10);
 
 impl Change {
     /// Records what a connected worker says about itself, and gives it work if it can take some.
@@ -32,8 +35,25 @@ impl Change {
 
     /// Sends the worker no more calls, and tells it so. It exits once its running calls have ended.
     pub(crate) async fn drain(&mut self, mut worker: WorkerRow) -> Result<()> {
-        worker.readiness = Readiness::Draining;
+        if std::mem::replace(&mut worker.readiness, Readiness::Draining) != Readiness::Draining {
+            worker.message.clear();
+        }
         self.send(&worker.id, Frame::Drain(()));
+        self.save(&worker).await
+    }
+
+    /// Has a worker leave. Its machine is torn down only once it has said goodbye.
+    pub(super) async fn send_home(&mut self, mut worker: WorkerRow, why: &str) -> Result<()> {
+        if worker.presence != Presence::Connected {
+            return Box::pin(self.retire(worker, Presence::Left, why)).await;
+        }
+        for claim in self.store.claims_on(&worker.id).await? {
+            self.abandon_calls(&claim, &worker, why).await?;
+            self.save(&ClaimRow { deadline: None, ..claim }).await?;
+        }
+        (worker.readiness, worker.message, worker.deadline) =
+            (Readiness::Draining, why.to_owned(), Some(self.now + FAREWELL));
+        self.send(&worker.id, Frame::Leave(why.to_owned()));
         self.save(&worker).await
     }
 
@@ -61,12 +81,7 @@ impl Change {
         Ok(())
     }
 
-    pub(super) async fn mark_gone(
-        &mut self,
-        worker: &mut WorkerRow,
-        presence: Presence,
-        why: &str,
-    ) -> Result<()> {
+    async fn mark_gone(&mut self, worker: &mut WorkerRow, presence: Presence, why: &str) -> Result<()> {
         tracing::info!(worker = %worker.id, "worker is gone: {why}");
         (worker.presence, worker.message, worker.deadline) =
             (presence, why.to_owned(), Some(self.now + REMEMBERED));

@@ -106,13 +106,12 @@ impl Admitted {
             }
             // It has reported all that it started, so anything still open is not known to have stopped.
             _ => {
-                change
-                    .retire(
-                        WorkerRow { presence: Presence::Away, ..worker },
-                        Presence::Left,
-                        "it was stopped",
-                    )
-                    .await?;
+                let why = if worker.message.is_empty() {
+                    "it was stopped".to_owned()
+                } else {
+                    worker.message.clone()
+                };
+                change.retire(WorkerRow { presence: Presence::Away, ..worker }, Presence::Left, &why).await?;
             }
         }
         change.commit().await

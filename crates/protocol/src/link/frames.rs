@@ -88,12 +88,18 @@ pub enum Frame {
     /// From the worker: what a seat offers, or would.
     #[prost(message, tag = 26)]
     Report(Report),
+    /// From the hub: its work is done, for this reason. It ends its seats, says goodbye and exits.
+    #[prost(string, tag = 27)]
+    Leave(String),
 }
 
 /// A frame that this version does not know reads as `None`.
 #[derive(Message)]
 pub(super) struct Envelope {
-    #[prost(oneof = "Frame", tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26")]
+    #[prost(
+        oneof = "Frame",
+        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27"
+    )]
     pub(super) frame: Option<Frame>,
 }
 

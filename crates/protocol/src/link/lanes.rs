@@ -14,6 +14,8 @@ use crate::Invalid;
 pub struct Outbox {
     urgent: VecDeque<Bytes>,
     bulk: VecDeque<Bytes>,
+    /// How much of `bulk` only a heartbeat may overtake.
+    barred: usize,
 }
 
 impl Outbox {
@@ -27,20 +29,31 @@ impl Outbox {
             frame,
             Frame::Open(_) | Frame::Data(_) | Frame::Close(_) | Frame::Drain(()) | Frame::Goodbye(())
         );
+        // A worker drops whatever comes for a seat that it has not heard of.
+        let waits_for_seat = self.barred > 0 && !follows_bulk && !matches!(frame, Frame::Heartbeat(()));
+        let bars = waits_for_seat || matches!(frame, Frame::Seat(_));
         let mut message = encode(frame);
-        if message.len() <= Self::MAX_MESSAGE_BYTES {
-            let lane = if follows_bulk { &mut self.bulk } else { &mut self.urgent };
-            return lane.push_back(message);
+        if message.len() > Self::MAX_MESSAGE_BYTES {
+            while !message.is_empty() {
+                let bytes = message.split_to(message.len().min(CHUNK));
+                self.bulk.push_back(encode(Frame::Part(Part { bytes, last: message.is_empty() })));
+            }
+        } else if follows_bulk || waits_for_seat {
+            self.bulk.push_back(message);
+        } else {
+            return self.urgent.push_back(message);
         }
-        while !message.is_empty() {
-            let bytes = message.split_to(message.len().min(CHUNK));
-            self.bulk.push_back(encode(Frame::Part(Part { bytes, last: message.is_empty() })));
+        if bars {
+            self.barred = self.bulk.len();
         }
     }
 
     /// The next message to put on the wire.
     pub fn pop(&mut self) -> Option<Bytes> {
-        self.urgent.pop_front().or_else(|| self.bulk.pop_front())
+        self.urgent.pop_front().or_else(|| {
+            self.barred = self.barred.saturating_sub(1);
+            self.bulk.pop_front()
+        })
     }
 }
 
@@ -76,7 +89,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::link::{CallRef, Data, Start};
+    use crate::link::{CallRef, Data, Seat, Start};
 
     fn start(input_bytes: usize) -> Frame {
         Frame::Start(Start { input: "x".repeat(input_bytes), ..Start::default() })
@@ -99,6 +112,19 @@ mod tests {
             outbox.push(frame);
         }
         assert_eq!(deliver(&mut outbox), [cancel, start(CHUNK * 3), data]);
+    }
+
+    #[test]
+    fn only_a_heartbeat_overtakes_a_large_seat() {
+        let seat = Frame::Seat(Seat { briefing: "x".repeat(CHUNK * 2), ..Seat::default() });
+        let mut outbox = Outbox::default();
+        for frame in [seat.clone(), start(1), Frame::Heartbeat(()), start(2)] {
+            outbox.push(frame);
+        }
+        assert_eq!(deliver(&mut outbox), [Frame::Heartbeat(()), seat, start(1), start(2)]);
+        outbox.push(start(CHUNK * 2));
+        outbox.push(start(1));
+        assert_eq!(deliver(&mut outbox), [start(1), start(CHUNK * 2)]);
     }
 
     #[test]

@@ -195,6 +195,10 @@ impl Driver {
                 Ok(Frame::Credit(credit)) => self.streams.credit(&credit),
                 Ok(Frame::Close(close)) => self.streams.close(&close),
                 Ok(Frame::Drain(())) => self.seats.no_more_calls.cancel(),
+                Ok(Frame::Leave(why)) => {
+                    tracing::info!("done: {why}");
+                    self.seats.sent_home.cancel();
+                }
                 Ok(Frame::Answer(answer)) => self.seats.uplink.answered(answer),
                 Ok(Frame::Preview(asked)) => self.seats.preview(&asked),
                 Ok(Frame::Reset(())) => self.seats.reset(),
