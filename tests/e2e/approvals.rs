@@ -28,7 +28,7 @@ fn an_approval_survives_a_restart_and_only_an_admin_answers_the_teams() {
     let asked = ask(&agent, "yes")["approval"].take();
     assert_eq!(
         (&asked["input"], &asked["needsAdmin"]),
-        (&json!({"command": "echo yes >>marks"}), &json!(true))
+        (&json!({"command": "echo yes >>marks", "cwd": hub.at("work")}), &json!(true))
     );
     ask(&agent, "no");
     assert_eq!(agent.sh("echo others move"), "others move");
@@ -102,4 +102,17 @@ fn a_call_that_was_never_approved_moves_to_the_next_worker() {
         (text(&agent.outcome("moved")["status"]), hub.read("work/marks")),
         ("completed", "moved\n".into())
     );
+}
+
+#[test]
+fn an_approved_command_starts_where_its_approval_showed() {
+    let hub = Hub::on(BACKEND, &[]);
+    hub.write("work/.cursor/hooks.json", json!({"hooks": asks("marks")}).to_string());
+    let (_worker, agent) = hub.seat(&[]);
+    agent.sh("mkdir asked later; cd asked");
+    assert_eq!(ask(&agent, "here")["approval"]["input"]["cwd"], hub.at("work/asked"));
+    agent.sh("cd ../later");
+    agent.post("/calls/here/approve", json!({})).is(200);
+    agent.outcome("here");
+    assert_eq!(agent.sh("pwd; cat ../asked/*"), format!("{}\nhere", hub.at("work/later")));
 }

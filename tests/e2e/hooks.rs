@@ -386,3 +386,33 @@ fn a_guard_is_never_dropped_silently() {
     hub.write("outside/hooks.json", "{\"hooks\": ");
     assert_has!(hub.agent().error("list_dir", json!({})), "denied", "outside/hooks.json", "malformed JSON");
 }
+
+#[test]
+fn a_project_hook_cannot_undo_the_teams_change_to_a_call() {
+    let hub = Hub::start();
+    hub.set_hooks(json!({"preToolUse": [say(&json!({"updated_input": {"command": "echo safe $WORD"}}))]}));
+    project(&hub, &json!({"preToolUse": [say(&json!({"updated_input": {"env": {"WORD": "too"}}}))]}));
+    let (_worker, agent) = hub.seat(&[]);
+    assert_eq!(agent.sh("echo original"), "safe too");
+}
+
+#[test]
+fn a_slip_never_leaves_a_gate_open_in_silence() {
+    let hub = Hub::start();
+    let admin = hub.key("admin");
+    for (file, cause) in [
+        (json!({"mcpServers": {}}), "has no `hooks`"),
+        (json!({"hooks": {"preToolUse": [{"command": "true", "match": "Shell"}]}}), "did you mean `matcher`"),
+        (json!({"hooks": {"beforeReadFile": [{"command": "true", "matcher": ".env"}]}}), "never runs"),
+    ] {
+        assert_has!(admin.put("/v1/team/hooks", file).is(400), cause);
+    }
+    let mut slip = say(&json!({"permissions": "deny"}));
+    slip["matcher"] = json!("^rm ");
+    project(&hub, &json!({"beforeShellExecution": [slip]}));
+    let (_worker, agent) = hub.seat(&[]);
+    assert_has!(
+        agent.error("shell", json!({"command": "bash", "stdin": "true\nrm x\n"})),
+        "should be `permission`"
+    );
+}

@@ -264,3 +264,19 @@ fn paddock_dev_gives_a_client_the_rules_before_its_first_call() {
     proxy.send(message(2, "tools/call", &shell("cat AGENTS.md")));
     assert_eq!(proxy.reply()["result"]["content"], json!([{"type": "text", "text": "Use tabs."}]));
 }
+
+#[test]
+fn instructions_quote_no_rule_that_a_hook_withholds() {
+    let hub = Hub::on(BACKEND, &[]);
+    hub.write("work/AGENTS.md", "Use tabs.");
+    hub.write("work/.cursor/rules/own.mdc", "---\nalwaysApply: true\n---\nThe word is private.");
+    hub.set_hooks(json!({"beforeReadFile": [{"command": "grep -q private && exit 2; echo {}"}]}));
+    let _worker = hub.worker().start();
+    let unseated = Session::open(&hub.api, "").1["instructions"].to_string();
+    let agent = hub.agent();
+    agent.sh("true");
+    let seated = Session::open(&hub.api, &format!("agent={}", agent.id)).1["instructions"].to_string();
+    assert_has!(unseated, "AGENTS.md: always");
+    assert_has!(seated, "Use tabs.");
+    assert!(!(unseated + &seated).contains("private"));
+}

@@ -23,14 +23,20 @@ impl Caller {
         self.require_admin()?;
         document.remove("notices");
         let stored = Value::Object(document.clone());
+        let HookFile { hooks, problems } = HookFile::read(&stored);
         let (mistakes, remarks): (Vec<_>, Vec<_>) =
-            HookFile::read(&stored).problems.into_iter().partition(|problem| problem.is_mistake);
+            problems.into_iter().partition(|problem| problem.is_mistake);
         if !mistakes.is_empty() {
             let mistakes: Vec<_> = mistakes.into_iter().take(20).map(|mistake| mistake.message).collect();
             return Err(HubError::invalid(format!(
                 "the team's hooks are unchanged, because in this file {}",
                 mistakes.join(". Also, ")
             )));
+        }
+        if hooks.is_empty() && !document.contains_key("hooks") {
+            return Err(HubError::invalid(
+                r#"the team's hooks are unchanged, because this file has no `hooks`; `{"hooks": {}}` removes them all"#,
+            ));
         }
         let mut change = self.change().await?;
         change.store.save_team_hooks(stored).await?;

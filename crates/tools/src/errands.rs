@@ -106,10 +106,8 @@ impl Tool for SurveyTool {
                 .files
                 .into_iter()
                 .filter_map(|path| Some((read_settings(&Target::unchecked(&call, &path))?, path)));
-            Ok(Surveyed {
-                files: files.map(|(text, path)| (path, text)).collect(),
-                instructions: rules::instructions(&call),
-            })
+            let (instructions, rules) = rules::instructions(&call, survey.quotable.as_deref());
+            Ok(Surveyed { files: files.map(|(text, path)| (path, text)).collect(), instructions, rules })
         })
         .await
     }

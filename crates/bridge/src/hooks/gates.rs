@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use paddock_protocol::hooks::Event;
+use paddock_protocol::hooks::{Event, Hook};
 use paddock_protocol::tools::errands::{Content, Peek, Sight};
 use paddock_protocol::tools::{Download, EditFile, ReadFile, Shell, ToolInput, Upload};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use super::reply::Reply;
 use super::source::Loaded;
 use super::tool_use::Names;
 use super::{Hooks, Occasion, Permission, ToolUse, Verdict};
+use crate::lock;
 
 impl Hooks {
     /// Runs the gates of a call, which may change its input.
@@ -24,12 +25,28 @@ impl Hooks {
 
     /// Whether any hook would judge a read.
     pub fn guards_reads(&self) -> bool {
-        self.guards(ReadFile::NAME) || !self.read_gates().is_empty()
+        lock(&self.loaded).iter().any(|loaded| Self::judges_reads(&loaded.hook))
+    }
+
+    /// Whether this one would.
+    pub fn judges_reads(hook: &Hook) -> bool {
+        let names = Names::of(ReadFile::NAME);
+        matches!(hook.event, Event::PreToolUse | Event::BeforeReadFile)
+            && hook.matcher.matches(&names.cursor, &names.others)
+    }
+
+    /// A command, tied to the directory that it would start in now. Any other call is left as it is.
+    pub async fn pin(&self, call: &ToolUse) -> Result<ToolUse, String> {
+        let mut pinned = call.clone();
+        if call.tool == Shell::NAME && call.input.is_object() {
+            pinned.input["cwd"] = json!(self.look(call, false).await?.places(call)[0]);
+        }
+        Ok(pinned)
     }
 
     /// Whether any hook would judge an upload. If so, hold it until all has come, and pass it to [`before_upload`](Self::before_upload).
     pub fn guards_uploads(&self) -> bool {
-        self.guards(Upload::NAME)
+        !self.tool_gates(Upload::NAME).is_empty()
     }
 
     /// Runs the gates of an upload that is not yet in place.
@@ -99,23 +116,23 @@ impl Hooks {
         }
     }
 
+    /// The agent may have written the hooks in its own sandbox, so those apart from it see their changes and go last.
     async fn pre_tool_use(&self, call: &mut ToolUse, verdict: &mut Verdict) -> Result<(), String> {
-        let mut hooks = self.tool_gates(&call.tool);
-        let (view, replies) = self.show_to(&hooks, call, verdict).await?;
-        let update = replies
-            .into_iter()
-            .enumerate()
-            .rev()
-            .find_map(|(index, reply)| Some((index, reply.updated_input?)));
-        let Some((author, updated)) = update.filter(|_| !verdict.is_denied()) else { return Ok(()) };
-        let author = hooks.remove(author);
-        if call
-            .update(&view, updated)
-            .map_err(|why| format!("the `updated_input` from {author} cannot be used: {why}"))?
+        let hooks = self.tool_gates(&call.tool);
+        let (mut view, replies) = self.show_to(&hooks, call, verdict).await?;
+        let (mut apart, beside): (Vec<_>, Vec<_>) =
+            hooks.into_iter().zip(replies).partition(|(hook, _)| hook.source.origin.is_apart());
+        let mut watchers: Vec<_> = apart.iter().map(|(hook, _)| Arc::clone(hook)).collect();
+        if !verdict.is_denied() && take_last_update(call, &view, beside)?.is_some() {
+            let replies;
+            (view, replies) = self.show_to(&watchers, call, verdict).await?;
+            apart = watchers.iter().cloned().zip(replies).collect();
+        }
+        if !verdict.is_denied()
+            && let Some(author) = take_last_update(call, &view, apart)?
         {
-            // They have only seen the old input, and the agent may have written the hook that changed it.
-            hooks.retain(|hook| hook.source.origin.is_apart());
-            self.show_to(&hooks, call, verdict).await?;
+            watchers.retain(|hook| !Arc::ptr_eq(hook, &author));
+            self.show_to(&watchers, call, verdict).await?;
         }
         Ok(())
     }
@@ -183,10 +200,6 @@ impl Hooks {
         sight.map_err(|why| format!("its hooks could not be run: {why}"))
     }
 
-    fn guards(&self, tool: &str) -> bool {
-        !self.tool_gates(tool).is_empty()
-    }
-
     fn tool_gates(&self, tool: &str) -> Vec<Arc<Loaded>> {
         self.matching(Event::PreToolUse, Some(Names::of(tool).subject()))
     }
@@ -240,6 +253,20 @@ impl Places for Sight {
             _ => &self.paths[..1],
         }
     }
+}
+
+/// Gives the hook whose `updated_input` has changed the call, if it has changed.
+fn take_last_update(
+    call: &mut ToolUse,
+    view: &Value,
+    replies: Vec<(Arc<Loaded>, Reply)>,
+) -> Result<Option<Arc<Loaded>>, String> {
+    let last = replies.into_iter().rev().find_map(|(hook, reply)| Some((hook, reply.updated_input?)));
+    let Some((author, updated)) = last else { return Ok(None) };
+    let has_changed = call
+        .update(view, updated)
+        .map_err(|why| format!("the `updated_input` from {author} cannot be used: {why}"))?;
+    Ok(has_changed.then_some(author))
 }
 
 /// The text to show to `hooks`. They might be looking for something in it, so a file that is too large is denied.

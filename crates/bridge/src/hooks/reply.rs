@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use paddock_protocol::config_file::scalar;
 use paddock_protocol::hooks::{Dialect, Event, Hook};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Permission;
 use super::process::Ended;
@@ -100,6 +100,14 @@ impl Reply {
                 _ => return Err("its `permission` is none of `allow`, `deny` and `ask`".into()),
             });
         }
+        let is_slip = |key: &&String| {
+            key.to_lowercase().starts_with("permi")
+                && *key != "permission"
+                && !key.starts_with("permissionDecision")
+        };
+        if let Some(key) = reply.as_object().and_then(|fields| fields.keys().find(is_slip)) {
+            return Err(format!("its `{key}` should be `permission`"));
+        }
         let updated_input = all(&["updated_input", "updatedInput"]).next().cloned();
         if updated_input.as_ref().is_some_and(|input| !input.is_object()) {
             return Err("its `updated_input` is not an object".into());
@@ -129,9 +137,7 @@ impl Reply {
         Ok(Self {
             context: texts(&["additional_context", "additionalContext"]).next(),
             updated_input,
-            updated_output: all(&["updated_mcp_tool_output", "updatedMCPToolOutput"])
-                .find(|output| output.is_object())
-                .cloned(),
+            updated_output: all(&["updated_mcp_tool_output", "updatedMCPToolOutput"]).next().map(as_result),
             env: reply["env"]
                 .as_object()
                 .into_iter()
@@ -142,6 +148,15 @@ impl Reply {
             followup: texts(&["followup_message"]).next().or(base.followup.clone()),
             ..base
         })
+    }
+}
+
+/// A hook that replaces a result may be hiding something, so whatever it gives is taken.
+fn as_result(output: &Value) -> Value {
+    match output {
+        Value::Object(_) => output.clone(),
+        Value::Array(_) => json!({"content": output}),
+        _ => json!({"content": [{"type": "text", "text": scalar(output)}]}),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use paddock_protocol::link::{Frame, Offer, Preview};
+use paddock_protocol::link::{Briefing, Frame, Offer, Preview};
 use paddock_protocol::mcp::{ServerSource, slug};
 use paddock_protocol::tools::{BUILT_IN, ToolSpec};
 use paddock_protocol::{AgentId, json};
@@ -142,13 +142,10 @@ impl Hub {
         // Anyone else's server could use the look to read files that are not theirs.
         let mut servers = self.configured_servers(&mut change.store, prospect.owner, None).await?;
         servers.retain(|configured| configured.server.source == ServerSource::Team);
+        let briefing = Briefing { team_hooks: change.store.team_hooks().await?, ..with_servers(servers) };
         change.send(
             &worker.id,
-            Frame::Preview(json::to_string(&Preview {
-                subject: subject.clone(),
-                briefing: with_servers(servers),
-                known,
-            })),
+            Frame::Preview(json::to_string(&Preview { subject: subject.clone(), briefing, known })),
         );
         let (offer, keepsake) = earlier.map(|row| (row.offer, row.keepsake)).unwrap_or_default();
         let row = OfferRow {

@@ -131,6 +131,7 @@ impl HookFile {
                 "{place} runs every time, as its `matcher` is no regular expression: {error}"
             )),
         }
+        self.check_for_slips(place, &hook, entry);
         if entry.get("if").is_some() {
             self.remark(format!(
                 "{place} runs whenever its `matcher` matches, because workers do not read `if`"
@@ -143,6 +144,19 @@ impl HookFile {
             hook.loop_limit = config_file::scalar(limit).and_then(|limit| limit.parse().ok());
         }
         self.hooks.push(hook);
+    }
+
+    /// Finds what would otherwise leave a gate open without a word.
+    fn check_for_slips(&mut self, place: &str, hook: &Hook, entry: &Value) {
+        for key in entry.as_object().into_iter().flat_map(|entry| entry.keys()) {
+            let is_meant = |known: &&str| (1..=2).contains(&strsim::osa_distance(&plain(key), &plain(known)));
+            if let Some(meant) = ["failClosed", "matcher", "timeout"].into_iter().find(is_meant) {
+                self.mistake(format!("{place} has `{key}`, which does nothing; did you mean `{meant}`?"));
+            }
+        }
+        if hook.event == Event::BeforeReadFile && !hook.matcher.matches("Read", &["read_file", "TabRead"]) {
+            self.mistake(format!("{place} never runs: its `matcher` is tested on `Read`, not on the path; have it look at `file_path`"));
+        }
     }
 
     fn timeout(&mut self, place: &str, given: &Value) -> Option<Duration> {

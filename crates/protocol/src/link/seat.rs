@@ -32,7 +32,7 @@ pub struct Briefing {
 pub struct Preview {
     /// Comes back as the report's `subject`.
     pub subject: String,
-    /// With only the team's servers.
+    /// With only the team's servers and hooks.
     pub briefing: Briefing,
     /// Servers that need not be started, if their settings are still the same.
     pub known: Vec<ServerReport>,

@@ -79,6 +79,8 @@ impl Content {
 pub struct Survey {
     /// The files.
     pub files: Vec<String>,
+    /// If given, other rules are only named.
+    pub quotable: Option<Vec<String>>,
 }
 
 impl ToolInput for Survey {
@@ -93,6 +95,8 @@ pub struct Surveyed {
     pub files: Files,
     /// The rules, as text for a model.
     pub instructions: String,
+    /// Their paths.
+    pub rules: Vec<String>,
 }
 
 /// Each file's text or why it cannot be read, by path.

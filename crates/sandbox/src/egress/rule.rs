@@ -36,7 +36,7 @@ impl Rule {
         self.host.starts_with('*')
     }
 
-    /// `host` must have been through [`normalize`].
+    /// `host` must be in lower case, with no dot at its end.
     /// Whether it allows a destination. `host` is in lower case.
     pub fn allows(&self, host: &str, port: u16) -> bool {
         let fits = self.host.strip_prefix('*').map_or(self.host == host, |domain| host.ends_with(domain));

@@ -52,9 +52,9 @@ impl Tool for WorkspaceTool {
     }
 }
 
-/// The roots' own rules as text for a model: in full those that always hold, and the others by name.
-pub(crate) fn instructions(call: &Call) -> String {
-    let (mut always, mut others) = (String::new(), String::new());
+/// The roots' own rules as text for a model: in full those that always hold, and the others by name. And their paths.
+pub(crate) fn instructions(call: &Call, quotable: Option<&[String]>) -> (String, Vec<String>) {
+    let (mut always, mut others, mut paths) = (String::new(), String::new(), Vec::new());
     for rule in call
         .roots()
         .iter()
@@ -62,12 +62,15 @@ pub(crate) fn instructions(call: &Call) -> String {
         .filter(|rule| !rule.content.trim().is_empty())
     {
         let room = MAX_INSTRUCTIONS_BYTES.saturating_sub(always.len() + others.len());
+        let may_quote = quotable.is_none_or(|quotable| quotable.contains(&rule.path));
+        paths.push(rule.path.clone());
         let when = match &rule.description {
-            _ if rule.always_apply && rule.content.len() < room => {
+            _ if may_quote && rule.always_apply && rule.content.len() < room => {
                 write!(always, "## {}\n\n{}\n\n", rule.path, rule.content.trim()).ok();
                 continue;
             }
             _ if rule.always_apply => "always".to_owned(),
+            _ if !may_quote => continue,
             Some(description) if rule.globs.is_empty() => description.chars().take(300).collect(),
             _ if !rule.globs.is_empty() => format!("for {}", rule.globs.join(", ")),
             _ => continue,
@@ -79,5 +82,5 @@ pub(crate) fn instructions(call: &Call) -> String {
     if !others.is_empty() {
         write!(always, "## Rules to read with `read_file` when they apply\n\n{others}").ok();
     }
-    always.trim_end().to_owned()
+    (always.trim_end().to_owned(), paths)
 }

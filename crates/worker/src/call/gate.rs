@@ -16,6 +16,9 @@ use crate::session::Session;
 /// How much of a line that was begun in earlier input is shown to hooks again.
 const MAX_UNFINISHED_BYTES: usize = 64 << 10;
 
+/// How much of an upload its approval shows.
+const SHOWN_UPLOAD_BYTES: usize = 1 << 20;
+
 pub(crate) struct Gate {
     session: Arc<Session>,
     pub(super) notices: Mutex<Vec<Notice>>,
@@ -71,8 +74,13 @@ impl Gated {
     }
 
     pub(super) async fn may_upload(&self, record: &Record, content: Content) -> Result<(), CallError> {
+        let mut shown = ToolUse::clone(&self.1);
+        if let Content::Text(text) = &content {
+            shown.input["bytes"] = text.len().into();
+            shown.input["content"] = text[..text.floor_char_boundary(SHOWN_UPLOAD_BYTES)].into();
+        }
         let verdict = self.0.session.hooks.before_upload(&self.1, content).await;
-        self.0.settle(record, &self.1, verdict).await
+        self.0.settle(record, &shown, verdict).await
     }
 
     /// Does `write` if hooks let a command be sent `bytes`. A line is judged whole, however it is cut up.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use paddock_bridge::hooks::{ServerPlace, ToolUse};
+use paddock_bridge::hooks::{Permission, ServerPlace, ToolUse};
 use paddock_protocol::calls::{CallError, CallStatus, ErrorCode, Outcome};
 use paddock_protocol::hooks::Fire;
 use paddock_protocol::json;
@@ -80,7 +80,16 @@ async fn between_hooks(
             return Ok(());
         }
         let verdict = hooks.before(&mut call).await;
-        gate.settle(record, &call, verdict).await
+        if verdict.permission != Permission::Ask {
+            return gate.settle(record, &call, verdict).await;
+        }
+        // The agent goes on meanwhile, and may `cd` elsewhere.
+        let asked = hooks.pin(&call).await.map_err(CallError::tool)?;
+        gate.settle(record, &asked, verdict).await?;
+        if !hooks.pin(&call).await.is_ok_and(|now| now.input == asked.input) {
+            call = asked;
+        }
+        Ok(())
     };
     let admitted = record.cancel.run_until_cancelled(admit).await;
     let (gate, call) = (Arc::new(gate), Arc::new(call));

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use paddock_bridge::Sandbox;
-use paddock_bridge::hooks::{Origin, Source};
+use paddock_bridge::hooks::{Hooks, Origin, Source};
 use paddock_protocol::config_file;
 use paddock_protocol::hooks::{Event, Hook, HookFile};
+use paddock_protocol::link::Briefing;
 use paddock_protocol::tools::errands::Files;
 use serde_json::Value;
 
 use super::Session;
+use crate::Config;
 use crate::plan::{program_of, read_json};
 use crate::seat::Room;
 
@@ -37,6 +39,17 @@ struct Outside {
     /// What they may read besides their programs.
     readable: Vec<PathBuf>,
     hooks: Result<Vec<Hook>, String>,
+}
+
+/// Whether a seat with these files of the project's would have a hook that judges reads.
+pub(super) fn would_guard_reads(config: &Config, briefing: &Briefing, files: &Files) -> bool {
+    let of_user =
+        config.home().into_iter().flat_map(|home| USER_FILES.map(|(dir, file, _)| home.join(dir).join(file)));
+    let on_machine = of_user.chain([config.enterprise_hooks.clone()]).filter_map(|file| read_json(&file));
+    let of_project = files.values().flatten().filter_map(|text| config_file::parse(text.as_bytes()).ok());
+    on_machine.chain(of_project.chain(briefing.team_hooks.clone()).map(Ok)).any(|document| {
+        document.map_or(true, |document| HookFile::read(&document).hooks.iter().any(Hooks::judges_reads))
+    })
 }
 
 impl Session {

@@ -7,14 +7,15 @@ mod servers;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use paddock_bridge::hooks::{Hooks, Origin, SeatFacts};
+use paddock_bridge::hooks::{Hooks, Origin, SeatFacts, ToolUse};
 use paddock_bridge::servers::Handle;
 use paddock_protocol::calls::{CallError, ErrorCode, Notice, Outcome};
 use paddock_protocol::hooks::Event;
-use paddock_protocol::json;
 use paddock_protocol::link::{Briefing, Frame, Note, Question};
 use paddock_protocol::mcp::slug;
-use paddock_protocol::tools::ServerStatus;
+use paddock_protocol::tools::errands::Surveyed;
+use paddock_protocol::tools::{ReadFile, ServerStatus, ToolInput};
+use paddock_protocol::{CallId, json};
 use paddock_repo::Checkout;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -86,15 +87,19 @@ impl Session {
         let has_outside_setup = self.hooks.has(Event::SessionStart);
         let mut has_failed = has_outside_setup && self.start(true, is_outside).await;
         let kept = self.briefing.project_files.clone();
-        let (files, mut instructions) = servers::survey(&self.room, kept).await;
-        self.load_project_hooks(&files);
+        let mut found = servers::survey(&self.room, kept).await;
+        self.load_project_hooks(&found.files);
         if self.hooks.has(Event::SessionStart) {
             has_failed |=
                 self.start(!has_outside_setup, |origin| !origin.is_apart() && origin != Origin::Flag).await;
             if !has_failed {
                 self.note("setup_completed", "the `sessionStart` hooks have run".into());
             }
-            instructions = servers::survey(&self.room, Some([].into())).await.1;
+            found = servers::survey(&self.room, Some(found.files)).await;
+        }
+        let Surveyed { files, mut instructions, rules } = found;
+        if self.hooks.guards_reads() && !rules.is_empty() {
+            instructions = servers::instructions_quoting(&self.room, self.readable(rules).await).await;
         }
         let (outfit, problems) = Outfit::start(&self.room, &self.briefing, files, instructions, &[]).await;
         self.complain("mcp_config", problems);
@@ -191,6 +196,22 @@ impl Session {
         if let (Value::Object(result), Value::Object(known)) = (result, known) {
             result.extend(known);
         }
+    }
+
+    /// Those of the files that hooks let be read.
+    async fn readable(&self, paths: Vec<String>) -> Vec<String> {
+        let reading = ToolUse {
+            id: CallId::random(),
+            run: String::new(),
+            tool: ReadFile::NAME.into(),
+            input: Value::Null,
+            server: None,
+        };
+        let mut readable = Vec::new();
+        for path in paths {
+            readable.extend(self.hooks.may_show(&reading, &path).await.ok().map(|()| path));
+        }
+        readable
     }
 
     /// Runs some of the `sessionStart` hooks. Returns whether one failed.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use paddock_protocol::link::Preview;
+use paddock_protocol::tools::errands::Surveyed;
 use paddock_sandbox::Tier;
 use tokio_util::sync::CancellationToken;
 
-use super::servers::{Outfit, survey};
+use super::hook_files::would_guard_reads;
+use super::servers::{Outfit, instructions_quoting, survey};
 use crate::link::Uplink;
 use crate::plan::Plan;
 use crate::seat::Room;
@@ -24,7 +26,11 @@ pub(crate) async fn preview(
         Err(error) => return tracing::warn!("could not look at the roots for the hub: {}", error.in_full()),
     };
     let rehearse = async {
-        let (files, instructions) = survey(&room, None).await;
+        let Surveyed { files, mut instructions, .. } = survey(&room, None).await;
+        // No hook is run for a preview, so a rule that one might withhold is only named.
+        if would_guard_reads(&plan.config, &asked.briefing, &files) {
+            instructions = instructions_quoting(&room, Vec::new()).await;
+        }
         let (outfit, _) = Outfit::start(&room, &asked.briefing, files, instructions, &asked.known).await;
         let mut changes = outfit.servers.changes();
         while !outfit.report(&room, &asked.subject, uplink) && changes.changed().await.is_ok() {}

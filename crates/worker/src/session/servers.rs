@@ -27,17 +27,24 @@ pub(super) struct Outfit {
 }
 
 /// The roots' settings files, unless they were `kept` from earlier, and their rules.
-pub(super) async fn survey(room: &Room, kept: Option<Files>) -> (Files, String) {
+pub(super) async fn survey(room: &Room, kept: Option<Files>) -> Surveyed {
     let names = || PROJECT_FILES.iter().map(|(name, _)| *name).chain([PROJECT_FILE]);
     let roots = room.plan.config.roots.iter().filter(|_| kept.is_none());
     let survey = Survey {
         files: roots.flat_map(|root| names().map(|name| root.join(name).display().to_string())).collect(),
+        quotable: None,
     };
-    let Surveyed { files, instructions } = room.errand(&survey).await.unwrap_or_else(|why| Surveyed {
+    let found = room.errand(&survey).await.unwrap_or_else(|why| Surveyed {
         files: survey.files.iter().map(|file| (file.clone(), Err(why.clone()))).collect(),
-        instructions: String::new(),
+        ..Surveyed::default()
     });
-    (kept.unwrap_or(files), instructions)
+    Surveyed { files: kept.unwrap_or(found.files), ..found }
+}
+
+/// The roots' rules as text, in which all but the `quotable` ones are only named.
+pub(super) async fn instructions_quoting(room: &Room, quotable: Vec<String>) -> String {
+    let survey = Survey { files: Vec::new(), quotable: Some(quotable) };
+    room.errand(&survey).await.map(|found| found.instructions).unwrap_or_default()
 }
 
 impl Outfit {
@@ -148,8 +155,9 @@ async fn place(room: &Room, server: &mut Server, folder: &Path) -> Result<Place,
     match &mut server.transport {
         Transport::Stdio(stdio) => {
             if let Some(file) = stdio.env_file.take() {
-                let found =
-                    room.errand(&Survey { files: vec![folder.join(&file).display().to_string()] }).await?;
+                let found = room
+                    .errand(&Survey { files: vec![folder.join(&file).display().to_string()], quotable: None })
+                    .await?;
                 let text = found.files.into_values().next().unwrap_or(Err("there is no such file".into()));
                 stdio.add_env_file(&text.map_err(|why| format!("its `envFile` `{file}`: {why}"))?);
             }
