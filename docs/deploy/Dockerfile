@@ -7,7 +7,7 @@ RUN cargo build --release --locked
 
 FROM debian:trixie-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git kubectl openssh-client procps \
+    && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs kubectl openssh-client procps \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home paddock \
     && install --directory --owner paddock /workspace

@@ -5,15 +5,18 @@ mod calls;
 mod connection;
 mod fleet;
 mod hooks;
+mod repos;
 mod search;
 mod streams;
 mod timing;
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("calls", calls::run),
     ("hooks", hooks::hooks),
     ("mcp", hooks::mcp),
     ("streams", streams::run),
+    ("masking", repos::masking),
+    ("clones", repos::clones),
     ("search", search::run),
     ("queue", fleet::queue),
     ("controller", fleet::controller),

@@ -16,7 +16,7 @@ use paddock_tests::{Process, Run, Stage, assert_has, binary, text, until};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
-use crate::mocks::Origin;
+use paddock_tests::Origin;
 
 #[derive(Default)]
 struct World {
@@ -27,6 +27,7 @@ struct World {
     streams: usize,
     claims: Vec<Value>,
     failures: Vec<Value>,
+    releases: usize,
 }
 
 #[derive(Clone)]
@@ -56,6 +57,7 @@ impl Mock {
                     mock.world().failures.push(body);
                 }),
             )
+            .route("/claims/{id}/release", post(async |State(mock): State<Mock>| mock.world().releases += 1))
             .route("/{id}", get(worker));
         let server =
             Origin::serve(Router::new().nest("/v0/private-workers", routes).with_state(mock.clone()));
@@ -127,6 +129,11 @@ async fn claim(State(mock): State<Mock>, Json(mut body): Json<Value>) -> Respons
     if body["sessionToken"] == true {
         body["token"] = json!("claimed-token");
     }
+    let wanted = body["identityToken"].take();
+    if text(&body["id"]).ends_with('1') && wanted["audience"] == "vault" {
+        body["identityToken"] =
+            json!({"token": format!("for-{}", text(&wanted["nonce"])), "expiresAt": "2030-01-01T00:00:00Z"});
+    }
     if text(&body["id"]).ends_with('9') {
         StatusCode::CONFLICT.into_response()
     } else {
@@ -191,4 +198,20 @@ fn it_keeps_a_warm_count_by_itself_and_tears_down_what_leaves() {
         stage.read("torn-down").trim() == leaver && spawned().len() == 3
     });
     assert!(mock.world().claims.is_empty());
+}
+
+#[test]
+fn it_passes_an_identity_token_on_and_stops_at_a_claim_that_has_none() {
+    let stage = Stage::default();
+    let spawn = stage.script(
+        "spawn",
+        "[ $CURSOR_IDENTITY_TOKEN = for-$CURSOR_IDENTITY_NONCE ] && echo ok >>$STAGE/spawned",
+    );
+    let (mock, _server, mut controller) =
+        Mock::start(&stage, &["--spawn", &spawn, "--pool", "gpu", "--identity-audience", "vault"]);
+    mock.announce("created", &request(1, "gpu"));
+    until("it is spawned", || stage.read("spawned") == "ok\n");
+    mock.announce("created", &request(2, "gpu"));
+    assert!(controller.exit_code() != 0 && mock.world().releases == 1);
+    assert_has!(controller.log(), "drop --identity-audience");
 }

@@ -98,7 +98,7 @@ fn the_ssh_agent_is_reachable_only_when_allowed() {
 fn an_agent_clones_a_private_repository_by_itself() {
     let hub = Hub::start();
     hub.sh("git init -q ../origin; cd ../origin; echo private >file; git add .; git commit -qm First; git update-server-info");
-    let origin = crate::mocks::Origin::start(hub.path("origin/.git"), Some("me:git-secret-1"));
+    let origin = paddock_tests::Origin::start(hub.path("origin/.git"), Some("me:git-secret-1"));
     hub.write("home/.git-credentials", format!("http://me:git-secret-1@{}\n", origin.address));
     hub.command("git").args(["config", "--global", "credential.helper", "store"]).succeed();
     let (_worker, agent) = hub.seat(&["--allow-credentials", "git"]);

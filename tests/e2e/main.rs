@@ -3,7 +3,9 @@
 
 mod approvals;
 mod calls;
+mod clean_up;
 mod client;
+mod clones;
 mod commands;
 mod controller;
 mod cursor_only;
@@ -12,12 +14,14 @@ mod custom_tools;
 mod deploy;
 mod files;
 mod fleet;
+#[cfg(feature = "git")]
+mod git;
 mod hooks;
+mod identity;
 mod lifecycle;
 mod link;
 mod logins;
 mod mcp;
-mod mocks;
 #[cfg(feature = "namespaces")]
 mod namespaces;
 #[cfg(feature = "node")]
@@ -33,7 +37,9 @@ mod reuse;
 mod routing;
 mod rules;
 mod sandbox;
+mod scm_tokens;
 mod search;
+mod secrets;
 mod stdio_servers;
 mod store;
 mod team;

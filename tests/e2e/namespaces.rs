@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use paddock_tests::{Hub, Run, Setting, assert_has, processes_with, require, until};
 use serde_json::json;
 
-use crate::mocks::{Origin, basic};
+use paddock_tests::{Origin, basic};
 
 const PROXY_LOGIN: &str = "operator:proxy-secret";
 

@@ -5,6 +5,8 @@
 mod approvals;
 #[path = "calls.rs"]
 mod calls;
+#[path = "clean_up.rs"]
+mod clean_up;
 #[path = "controller.rs"]
 mod controller;
 #[path = "fleet.rs"]
@@ -17,6 +19,8 @@ mod mcp;
 mod remote_servers;
 #[path = "routing.rs"]
 mod routing;
+#[path = "secrets.rs"]
+mod secrets;
 #[path = "store.rs"]
 mod store;
 #[path = "team.rs"]

@@ -103,3 +103,33 @@ fn the_official_mcp_sdk_works_in_both_revisions_over_both_transports() {
         .arg(paddock_tests::binary("paddock"));
     assert_eq!(script.succeed(), "done");
 }
+
+#[test]
+fn pyjwt_verifies_identity_tokens_through_discovery_and_across_a_rotation() {
+    let hub = Hub::start();
+    let (_worker, agent) = hub.seat(&["--identity-socket"]);
+    let mint = format!(
+        "{} -sS --unix-socket $CURSOR_AGENT_SOCKET --json '{{\"aud\": \"vault\"}}' http://agent/v1/tokens/oidc",
+        require("curl").display()
+    );
+    let seats = serde_json::from_str::<serde_json::Value>(&agent.sh(&mint)).unwrap()["token"].take();
+    let waiting = hub.agent();
+    let claim = json!({"id": waiting.id, "workerId": "next", "identityToken": {"audience": "vault"}});
+    let claims =
+        hub.api.post(&format!("{}/claim", paddock_tests::FLEET), claim).is(200)["identityToken"]["token"]
+            .take();
+    let verify = |issuer: &str, audience: &str, token| {
+        let mut script = hub.command(require("python3"));
+        script.arg(repository().join("tests/python/verify_identity.py"));
+        script.args([&format!("{}{issuer}", hub.api.url), audience, paddock_tests::text(token)]).succeed()
+    };
+    assert_eq!(verify("/self-hosted/claims", "vault", &claims), waiting.id);
+    assert_eq!(
+        [verify("", "vault", &claims), verify("", "other", &seats)],
+        ["InvalidIssuerError", "InvalidAudienceError"]
+    );
+    for (revoke, expected) in [(false, &*agent.id), (true, "PyJWKClientError")] {
+        hub.key("admin").post("/v1/team/identity-keys/rotate", json!({"revoke": revoke})).is(200);
+        assert_eq!(verify("", "vault", &seats), expected);
+    }
+}

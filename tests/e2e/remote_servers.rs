@@ -13,7 +13,7 @@ use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use super::BACKEND;
-use crate::mocks::Origin;
+use paddock_tests::Origin;
 
 #[derive(Default)]
 struct Service {

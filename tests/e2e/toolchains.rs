@@ -2,7 +2,7 @@
 
 use paddock_tests::{Hub, Run, Setting, require};
 
-use crate::mocks::Origin;
+use paddock_tests::Origin;
 
 /// A registry for npm, pip and git, each with one package that prints its greeting.
 fn registry(hub: &Hub) -> Origin {

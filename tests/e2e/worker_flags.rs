@@ -3,7 +3,7 @@
 use paddock_tests::{Agent, Api, Hub, Relay, Run, assert_has, binary, text, until};
 use serde_json::{Value, json};
 
-use crate::mocks::Origin;
+use paddock_tests::Origin;
 
 fn debug(hub: &Hub, args: &[&str]) -> (i32, Value) {
     let ran = hub.client(binary("worker")).args(args).arg("--json").run();

@@ -108,6 +108,15 @@ impl Hub {
         self.key("admin").put("/v1/team/hooks", json!({"version": 1, "hooks": hooks})).is(200);
     }
 
+    /// Changes some of the team's settings.
+    #[track_caller]
+    #[expect(clippy::needless_pass_by_value, reason = "callers write `json!` in place")]
+    pub fn set(&self, settings: Value) {
+        self.key("admin")
+            .with_body(reqwest::Method::PATCH, "/v1/team/settings", settings.to_string())
+            .is(200);
+    }
+
     /// Whether any of its own files has `secret` in the clear.
     pub fn stores(&self, secret: &str) -> bool {
         self.command("grep").args(["-rqaF", "--", secret, &self.at("hub")]).run().code == 0

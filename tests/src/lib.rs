@@ -3,7 +3,9 @@
 
 mod agent;
 mod api;
+mod git_server;
 mod hub;
+mod origin;
 mod postgres;
 mod process;
 mod relay;
@@ -16,7 +18,9 @@ use std::time::{Duration, Instant};
 
 pub use agent::Agent;
 pub use api::{Api, Body, Reply};
+pub use git_server::GitServer;
 pub use hub::{Backend, FLEET, Hub};
+pub use origin::{Origin, basic};
 pub use postgres::Postgres;
 pub use process::{Process, Ran, Run, binary, marker, processes_with, require};
 pub use relay::Relay;

@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::{Parser, value_parser};
 use paddock_cli::{HubFlags, Usage};
 use paddock_controller::{Config, Controller, Handover, Hooks};
+use paddock_protocol::identity::check_audience;
 use paddock_protocol::{PoolName, RepoUrl};
 use serde_json::json;
 
@@ -48,6 +49,9 @@ struct Flags {
     /// Give the hook this controller's key, in place of a token for one worker
     #[arg(long, conflicts_with = "session_token")]
     pass_api_key: bool,
+    /// Give the hook a token for this audience that says whose request it is, as `CURSOR_IDENTITY_TOKEN`
+    #[arg(long, value_name = "AUDIENCE", conflicts_with = "warm_idle", value_parser = |text: &str| check_audience(text).map(|()| text.to_owned()))]
+    identity_audience: Option<String>,
     /// Serve /healthz, /readyz and /metrics here, such as :8080
     #[arg(long, value_name = "ADDRESS")]
     management_addr: Option<String>,
@@ -91,6 +95,7 @@ impl From<Flags> for Config {
         }
         (config.repository, config.warm_idle, config.max_workers) =
             (flags.repository, flags.warm_idle, flags.max_workers);
+        config.identity_audience = flags.identity_audience;
         config.spawn_timeout = Duration::from_secs(flags.spawn_timeout);
         if flags.session_token {
             config.handover = Handover::SessionToken;

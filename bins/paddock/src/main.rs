@@ -7,11 +7,13 @@ mod dev;
 mod document;
 mod exec;
 mod hooks;
+mod hub_config;
 mod keys;
 mod login;
 mod mcp;
 mod place;
 mod pools;
+mod secrets;
 mod serve;
 mod servers;
 mod store_flags;
@@ -81,6 +83,9 @@ enum Command {
         after_help = "Example:\n  echo '{\"url\": \"https://example.com/mcp\"}' | paddock mcp-servers set docs --team"
     )]
     McpServers(servers::Flags),
+    /// List, set and delete the secrets that seats get as variables
+    #[command(after_help = "Example:\n  paddock secrets set NPM_TOKEN --team <token.txt")]
+    Secrets(secrets::Flags),
 }
 
 fn main() -> ExitCode {
@@ -123,6 +128,7 @@ async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> 
         Command::Approvals(flags) => approvals::run(flags).await?,
         Command::Hooks(flags) => hooks::run(flags).await?,
         Command::McpServers(flags) => servers::run(flags).await?,
+        Command::Secrets(flags) => secrets::run(flags).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -12,9 +12,12 @@ pub(crate) struct PlaceFlags {
     /// One of your own workers, by its --name
     #[arg(long, value_name = "NAME", conflicts_with = "pool")]
     machine: Option<String>,
-    /// A repository that the worker must serve; repeatable
+    /// A repository that the worker must serve or clone; repeatable
     #[arg(long, value_name = "URL")]
     repo: Vec<RepoUrl>,
+    /// The branch, tag or commit at which to clone the first repository
+    #[arg(long = "ref", value_name = "REF", requires = "repo")]
+    starting_ref: Option<String>,
     /// A label that the worker must carry; repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     label: Vec<Label>,
@@ -31,7 +34,9 @@ impl PlaceFlags {
             .map(NewAgent::in_pool)
             .or(self.machine.map(NewAgent::on_machine))
             .unwrap_or_default();
-        NewAgent { repos: self.repo.into_iter().map(Repo::from).collect(), labels: self.label, ..place }
+        let mut starting_ref = self.starting_ref;
+        let repos = self.repo.into_iter().map(|url| Repo { starting_ref: starting_ref.take(), ..url.into() });
+        NewAgent { repos: repos.collect(), labels: self.label, ..place }
     }
 
     /// The same, as the query of `/mcp`.
@@ -46,6 +51,7 @@ impl PlaceFlags {
             pairs("pool", &self.pool),
             pairs("machine", &self.machine),
             pairs("repo", &self.repo),
+            pairs("ref", &self.starting_ref),
             pairs("label", &self.label),
             pairs("agent", &self.agent),
         ]

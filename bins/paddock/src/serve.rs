@@ -14,8 +14,8 @@ use paddock_hub::{Config, Hub};
 use paddock_net::{Proxies, Route};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
-use crate::bootstrap;
 use crate::store_flags::StoreFlags;
+use crate::{bootstrap, hub_config};
 
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 /// Enough for a whole fleet to reconnect at once. The kernel may cap it.
@@ -38,6 +38,9 @@ pub(crate) struct Flags {
     /// A request that finds no worker for this long expires
     #[arg(long, value_name = "SECONDS", default_value_t = 86_400, value_parser = value_parser!(u64).range(1..=31_536_000))]
     request_timeout: u64,
+    /// A TOML file that says where source-control tokens come from
+    #[arg(long, env = "PADDOCK_CONFIG", value_name = "PATH")]
+    config: Option<PathBuf>,
     /// Keys that exist from the start: one `ROLE KEY [POOL...]` on each line
     #[arg(long, value_name = "PATH")]
     bootstrap_keys_file: Option<PathBuf>,
@@ -54,6 +57,9 @@ pub(crate) struct Flags {
 pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     paddock_cli::log("info")?;
     let keys = flags.bootstrap_keys_file.as_deref().map(bootstrap::read).transpose()?;
+    let route = route(flags.ca_file);
+    let token_sources =
+        flags.config.map(|file| hub_config::read(&file, &route)).transpose()?.unwrap_or_default();
     let stop = paddock_cli::stop_signal()?;
     // Every worker holds a descriptor.
     getrlimit(Resource::RLIMIT_NOFILE)
@@ -75,7 +81,8 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     config.worker_grace = Duration::from_secs(flags.worker_grace);
     config.request_lifetime = Duration::from_secs(flags.request_timeout);
     (config.vault, config.discards_unreadable, config.route) =
-        (flags.store.vault()?, flags.discard_unreadable_secrets, route(flags.ca_file));
+        (flags.store.vault()?, flags.discard_unreadable_secrets, route);
+    config.token_sources = token_sources;
     let hub = Hub::start(store, config).await?;
     tracing::info!("listening on {url}");
     serve(listener, hub, async { _ = stop.await }).await;

@@ -9,7 +9,7 @@ use clap::{Parser, ValueEnum};
 use nix::unistd::{AccessFlags, access, geteuid};
 use paddock_cli::{HubFlags, SeatFlags, Usage};
 use paddock_protocol::{PoolName, WorkerId};
-use paddock_worker::{Config, Credential};
+use paddock_worker::{Ability, Config, Credential};
 use secrecy::SecretString;
 
 /// Connects out to a Paddock hub, and runs its tool calls in a sandbox
@@ -55,6 +55,18 @@ pub(crate) struct Flags {
     #[arg(long)]
     pub(crate) json: bool,
 
+    /// Clone each request's repositories into the --worker-dir. Needs a named pool, and implies --mint-scm-token
+    #[arg(long, help_heading = "Repositories and credentials")]
+    clone_git_repos: bool,
+    /// Give git and gh short-lived tokens from the hub, for the request's repositories
+    #[arg(long, help_heading = "Repositories and credentials", alias = "mint-github-token")]
+    mint_scm_token: bool,
+    /// Give seats the team's, their owner's and their request's secrets as variables
+    #[arg(long, help_heading = "Repositories and credentials")]
+    sync_dashboard_secrets: bool,
+    /// Give seats a socket that issues OIDC tokens and metadata, as `CURSOR_AGENT_SOCKET`
+    #[arg(long, help_heading = "Repositories and credentials")]
+    identity_socket: bool,
     #[command(flatten)]
     hub: HubFlags,
     /// A token to use in place of the key
@@ -91,6 +103,14 @@ impl Flags {
         let mut config = self.seats.clone().config(self.hub.endpoint()?, self.credential()?, data_dir)?;
         config.pool = self.pool()?;
         config.waits_for_hub = self.wait;
+        let asked = [
+            (Ability::Clone, self.clone_git_repos),
+            (Ability::ScmTokens, self.mint_scm_token),
+            (Ability::Secrets, self.sync_dashboard_secrets),
+            (Ability::Identity, self.identity_socket),
+        ];
+        config.abilities =
+            asked.into_iter().filter_map(|(ability, is_on)| is_on.then_some(ability)).collect();
         config.id = self.worker_id.clone().unwrap_or(config.id);
         config.name = self.name.clone().filter(|name| !name.trim().is_empty()).unwrap_or(config.name);
         paddock_protocol::Label::new("name", &config.name)

@@ -57,6 +57,7 @@ impl From<HubError> for ApiError {
             Fault::Conflict => StatusCode::CONFLICT,
             Fault::Gone => StatusCode::GONE,
             Fault::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Fault::TooOften => StatusCode::TOO_MANY_REQUESTS,
             Fault::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Fault::Internal => {
                 tracing::error!(error = &error as &dyn std::error::Error, "a request failed");
@@ -75,6 +76,9 @@ impl IntoResponse for ApiError {
         let mut response = (self.status, Json(body)).into_response();
         if is_refused {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if self.status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(2));
         }
         response.extensions_mut().insert(self);
         response

@@ -14,9 +14,11 @@
 //! ```
 
 pub mod hooks;
+mod process;
 mod sandbox;
 pub mod servers;
 
+pub use process::output_of;
 pub use sandbox::{Process, Sandbox};
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

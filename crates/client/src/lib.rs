@@ -22,6 +22,7 @@ mod fleet;
 mod hooks;
 mod mcp;
 mod retry;
+mod secrets;
 mod servers;
 mod team;
 mod watch;

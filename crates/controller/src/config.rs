@@ -20,6 +20,8 @@ pub struct Config {
     pub spawn_timeout: Duration,
     /// What workers connect with.
     pub handover: Handover,
+    /// Have each launch for a request, but for a wake, come with an identity token for this audience.
+    pub identity_audience: Option<String>,
 }
 
 impl Default for Config {
@@ -31,6 +33,7 @@ impl Default for Config {
             max_workers: None,
             spawn_timeout: Duration::from_mins(5),
             handover: Handover::JoinToken,
+            identity_audience: None,
         }
     }
 }

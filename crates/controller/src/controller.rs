@@ -7,7 +7,7 @@ use std::time::Duration;
 use opentelemetry::metrics::Counter;
 use opentelemetry::{KeyValue, global};
 use paddock_client::{Client, ClientError};
-use paddock_protocol::fleet::{PendingRequest, RegisterPool, Teardown};
+use paddock_protocol::fleet::{ClaimIdentity, PendingRequest, RegisterPool, Teardown};
 use paddock_protocol::{PoolName, WorkerId};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -138,9 +138,18 @@ impl<S: Spawner> Context<S> {
         pool: PoolName,
         credential: WorkerCredential,
         request: Option<PendingRequest>,
+        identity: Option<ClaimIdentity>,
     ) -> Launch {
         let endpoint = self.client.endpoint().as_str().to_owned();
-        Launch { worker_id, pool, endpoint, credential, request, repository: self.config.repository.clone() }
+        Launch {
+            worker_id,
+            pool,
+            endpoint,
+            credential,
+            request,
+            repository: self.config.repository.clone(),
+            identity,
+        }
     }
 
     /// Runs the spawner, and gives what it said or why it failed.

@@ -47,14 +47,9 @@ impl Hooks {
 
 impl Spawner for Hooks {
     async fn spawn(&self, launch: Launch) -> Result<String, SpawnError> {
-        run(
-            "spawn",
-            &self.spawn,
-            &launch.worker_id,
-            launch.variables(),
-            Some(launch.credential.secret().clone()),
-        )
-        .await
+        let identity = launch.identity.as_ref().map(|identity| identity.token.token.clone().into());
+        let secrets = identity.into_iter().chain([launch.credential.secret().clone()]).collect();
+        run("spawn", &self.spawn, &launch.worker_id, launch.variables(), secrets).await
     }
 
     fn tears_down(&self) -> bool {
@@ -69,7 +64,7 @@ impl Spawner for Hooks {
             ("PADDOCK_TEARDOWN_REASON", machine.reason.to_string()),
         ];
         variables.extend(machine.agent_id.map(|agent| ("CURSOR_REQUEST_ID", agent.to_string())));
-        run("teardown", hook, &machine.worker_id, variables, None).await.map(drop)
+        run("teardown", hook, &machine.worker_id, variables, Vec::new()).await.map(drop)
     }
 }
 
@@ -88,7 +83,7 @@ async fn run(
     hook: &Path,
     worker: &WorkerId,
     variables: Vec<(&str, String)>,
-    secret: Option<SecretString>,
+    secrets: Vec<SecretString>,
 ) -> Result<String, SpawnError> {
     let mut command = Command::new(hook);
     for name in Launch::VARIABLES {
@@ -111,8 +106,8 @@ async fn run(
     })?;
 
     let last_lines = Arc::new(Mutex::new(VecDeque::new()));
-    tokio::spawn(relay(child.stdout.take(), worker.clone(), secret.clone(), Arc::default()));
-    let stderr = tokio::spawn(relay(child.stderr.take(), worker.clone(), secret, Arc::clone(&last_lines)));
+    tokio::spawn(relay(child.stdout.take(), worker.clone(), secrets.clone(), Arc::default()));
+    let stderr = tokio::spawn(relay(child.stderr.take(), worker.clone(), secrets, Arc::clone(&last_lines)));
     let status = child.wait().await?;
     timeout(LINGER, stderr).await.ok();
     let said = last_lines.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous().join("\n");
@@ -127,7 +122,7 @@ async fn run(
 async fn relay(
     output: Option<impl AsyncRead + Unpin>,
     worker: WorkerId,
-    secret: Option<SecretString>,
+    secrets: Vec<SecretString>,
     last_lines: Arc<Mutex<VecDeque<String>>>,
 ) {
     let Some(mut output) = output.map(BufReader::new) else { return };
@@ -135,7 +130,7 @@ async fn relay(
     while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await.is_ok_and(|count| count > 0)
     {
         let mut line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
-        if let Some(secret) = &secret {
+        for secret in &secrets {
             line = line.replace(secret.expose_secret(), MASK);
         }
         tracing::info!(%worker, "| {line}");

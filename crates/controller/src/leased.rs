@@ -20,6 +20,7 @@ pub(crate) async fn run<S: Spawner>(context: &Arc<Context<S>>) -> Result<(), Cli
         max_workers: config.max_workers,
         spawn_timeout_seconds: config.spawn_timeout.as_secs().clamp(1, 86_400).try_into().unwrap_or(1),
         tears_down: context.spawner.tears_down(),
+        identity_audience: config.identity_audience.clone(),
         // The first answer comes at once, and shows that the controller is ready.
         wait_seconds: 0,
     };
@@ -44,7 +45,7 @@ async fn spawn<S: Spawner>(context: Arc<Context<S>>, order: SpawnOrder) {
         Handover::ApiKey => WorkerCredential::Key(context.client.key().clone()),
     };
     let report = match context
-        .spawn(context.launch(order.worker_id.clone(), order.pool, credential, order.request))
+        .spawn(context.launch(order.worker_id.clone(), order.pool, credential, order.request, order.identity))
         .await
     {
         Ok(message) if message.is_empty() => return,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use paddock_protocol::fleet::{PendingRequest, Teardown};
+use paddock_protocol::fleet::{ClaimIdentity, PendingRequest, Teardown};
 use paddock_protocol::{PoolName, RepoUrl, Timestamp, WorkerId, json};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -43,6 +43,8 @@ pub struct Launch {
     pub request: Option<PendingRequest>,
     /// The repository that the controller is limited to.
     pub repository: Option<RepoUrl>,
+    /// Says whose request this is, if the controller has an identity audience.
+    pub identity: Option<ClaimIdentity>,
 }
 
 /// What a worker connects with.
@@ -69,6 +71,9 @@ impl Launch {
         "CURSOR_AUTH_TOKEN",
         "CURSOR_AUTH_TOKEN_EXPIRES_AT",
         "CURSOR_BC_ID",
+        "CURSOR_IDENTITY_NONCE",
+        "CURSOR_IDENTITY_TOKEN",
+        "CURSOR_IDENTITY_TOKEN_EXPIRES_AT",
         "CURSOR_REPO_NAME",
         "CURSOR_REPO_OWNER",
         "CURSOR_REPO_URL",
@@ -99,6 +104,13 @@ impl Launch {
             ("CURSOR_WAKE", self.wake_timeout().map(|_| "1".to_owned())),
             ("CURSOR_WAKE_TIMEOUT_MS", self.wake_timeout().map(|left| left.as_millis().to_string())),
         ];
+        if let Some(ClaimIdentity { token, nonce }) = self.identity.clone() {
+            variables.extend([
+                ("CURSOR_IDENTITY_TOKEN", Some(token.token)),
+                ("CURSOR_IDENTITY_TOKEN_EXPIRES_AT", Some(token.expires_at.to_string())),
+                ("CURSOR_IDENTITY_NONCE", Some(nonce)),
+            ]);
+        }
         let secret = Some(self.credential.secret().expose_secret().to_owned());
         match &self.credential {
             WorkerCredential::Key(_) => variables.push(("CURSOR_API_KEY", secret)),

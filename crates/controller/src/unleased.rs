@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use paddock_client::{ClientError, QueueChange, persist};
 use paddock_protocol::fleet::{
-    Claim, ClaimPair, NewClaim, PendingRequest, Pool, PoolQuery, QueueEvent, RequestFilter, Teardown,
-    TeardownReason,
+    Claim, ClaimIdentity, ClaimPair, NewClaim, PendingRequest, Pool, PoolQuery, QueueEvent, RequestFilter,
+    Teardown, TeardownReason,
 };
+use paddock_protocol::identity::NewIdentityToken;
 use paddock_protocol::{AgentId, PoolName, WorkerId};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -120,7 +121,17 @@ impl<S: Spawner> Unleased<S> {
     async fn claim(&mut self, request: PendingRequest) -> Result<(), ClientError> {
         let context = &self.context;
         let session_token = context.config.handover == Handover::SessionToken;
-        let new = NewClaim { session_token, ..NewClaim::new(request.id.clone(), WorkerId::random()) };
+        let nonce = format!("{:032x}", rand::random::<u128>());
+        let identity_token = context
+            .config
+            .identity_audience
+            .clone()
+            .map(|audience| NewIdentityToken { audience, nonce: Some(nonce.clone()) });
+        let new = NewClaim {
+            session_token,
+            identity_token,
+            ..NewClaim::new(request.id.clone(), WorkerId::random())
+        };
         let mut attempts = 0;
         let claimed = context.insist(|| {
             attempts += 1;
@@ -134,7 +145,21 @@ impl<S: Spawner> Unleased<S> {
             claimed => claimed,
         };
         match claimed {
-            Ok(claim) => self.start(new.worker_id, request.pool(), Some(request), Some(claim)),
+            Ok(claim) if new.identity_token.is_some() && claim.identity_token.is_none() => {
+                persist(|| context.client.release(&request.id)).await.ok();
+                // The token may have been in an answer that was lost. The request is claimed again.
+                if attempts > 1 {
+                    Ok(())
+                } else {
+                    Err(ClientError::Unsupported(
+                        "the server issues no identity tokens; drop --identity-audience",
+                    ))
+                }
+            }
+            Ok(mut claim) => {
+                let identity = claim.identity_token.take().map(|token| ClaimIdentity { token, nonce });
+                self.start(new.worker_id, request.pool(), Some(request), Some(claim), identity)
+            }
             Err(error) if matches!(error.status(), Some(404 | 409)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -148,7 +173,7 @@ impl<S: Spawner> Unleased<S> {
             },
             Handover::JoinToken | Handover::ApiKey => None,
         };
-        self.start(worker, request.pool(), Some(request), claim)
+        self.start(worker, request.pool(), Some(request), claim, None)
     }
 
     async fn token_for(&self, request: &PendingRequest, worker: &WorkerId) -> Result<Claim, ClientError> {
@@ -162,6 +187,7 @@ impl<S: Spawner> Unleased<S> {
         pool: PoolName,
         request: Option<PendingRequest>,
         claim: Option<Claim>,
+        identity: Option<ClaimIdentity>,
     ) -> Result<(), ClientError> {
         let context = Arc::clone(&self.context);
         let credential = match (context.config.handover, claim) {
@@ -188,7 +214,7 @@ impl<S: Spawner> Unleased<S> {
             );
         }
         let (launch, failures) =
-            (context.launch(worker.clone(), pool, credential, request), self.failures.clone());
+            (context.launch(worker.clone(), pool, credential, request, identity), self.failures.clone());
         tokio::spawn(async move {
             let is_wake = launch.wake_timeout().is_some();
             let Err(cause) = context.spawn(launch).await else { return };
@@ -240,7 +266,7 @@ impl<S: Spawner> Unleased<S> {
                 ..context.config.warm_idle.unwrap_or(0).into()
             {
                 if self.has_room(pool) {
-                    self.start(WorkerId::random(), pool.clone(), None, None)?;
+                    self.start(WorkerId::random(), pool.clone(), None, None, None)?;
                 }
             }
         }

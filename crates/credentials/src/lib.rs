@@ -20,9 +20,11 @@
 mod identify;
 mod keys;
 mod secret;
+mod signing;
 mod vault;
 
 pub use identify::{Credential, IdentifyError, identify};
 pub use keys::{KeyError, NewKey, Owner, add_member, create_key, issue_token, replace_keys, revoke_key};
 pub use secret::{digest, new_key_secret, secret_in};
+pub use signing::{NotAKey, SigningKey};
 pub use vault::{Vault, VaultError};

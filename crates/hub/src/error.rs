@@ -36,6 +36,8 @@ pub enum Fault {
     Gone,
     /// Past a stated limit.
     TooLarge,
+    /// Past a stated rate. It works again within two seconds.
+    TooOften,
     /// It may work later.
     Unavailable,
     /// The hub's own fault. The details are in `source`.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use paddock_credentials::{Vault, secret_in};
+use paddock_forge::TokenSource;
 use paddock_net::Route;
 use paddock_protocol::fleet::RegisterPool;
 use paddock_protocol::{AgentId, CallId, PoolName, Timestamp};
@@ -13,6 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::change::{Backlog, Change};
+use crate::rates::Rates;
 use crate::relay::{Peers, Progress, Watchers};
 use crate::servers::Remotes;
 use crate::{Caller, Fault, Result};
@@ -35,6 +37,8 @@ pub struct Config {
     pub discards_unreadable: bool,
     /// How to get to MCP servers.
     pub route: Route,
+    /// Where source-control tokens come from. A repository that names no host is taken to be on the first.
+    pub token_sources: Vec<Arc<dyn TokenSource>>,
 }
 
 impl Config {
@@ -48,6 +52,7 @@ impl Config {
             vault: Vault::default(),
             discards_unreadable: false,
             route: Route::default(),
+            token_sources: Vec::new(),
         }
     }
 }
@@ -64,6 +69,9 @@ pub(crate) struct Shared {
     pub(crate) watchers: Watchers<(AgentId, CallId), Progress>,
     pub(crate) offer_watchers: Watchers<String, ()>,
     pub(crate) remotes: Remotes,
+    pub(crate) rates: Rates,
+    /// Held while signing keys are made, which takes too long for the writer's turn.
+    pub(crate) making_keys: tokio::sync::Mutex<()>,
     pub(crate) backlog: Mutex<Backlog>,
     /// The number of the newest queue event that is on disk.
     pub(crate) newest_event: watch::Sender<i64>,
@@ -83,6 +91,8 @@ impl Hub {
             watchers: Watchers::default(),
             offer_watchers: Watchers::default(),
             remotes: Remotes::default(),
+            rates: Rates::default(),
+            making_keys: tokio::sync::Mutex::default(),
             backlog: Mutex::default(),
             newest_event: watch::Sender::new(newest_event),
             fleet_changes: watch::Sender::default(),

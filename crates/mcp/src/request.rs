@@ -27,6 +27,7 @@ impl Context {
         check_origin(hub, &head.headers)?;
         let caller = hub.authenticate_header(text(&head.headers, header::AUTHORIZATION.as_str())).await?;
         let (mut new, mut agent, mut name, mut holds) = (NewAgent::default(), None, None, false);
+        let mut starting_ref = None;
         for (key, value) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
             .filter(|(_, value)| !value.is_empty())
         {
@@ -35,6 +36,7 @@ impl Context {
                 "pool" => new.env = NewAgent::in_pool(&value.parse::<PoolName>().map_err(invalid)?).env,
                 "machine" => new.env = Some(Env { kind: EnvKind::Machine, name: Some(value.into()) }),
                 "repo" => new.repos.push(Repo::from(value.parse::<RepoUrl>().map_err(invalid)?)),
+                "ref" => starting_ref = Some(value.into_owned()),
                 "label" => new.labels.push(value.parse().map_err(invalid)?),
                 "agent" => agent = Some(value.parse().map_err(invalid)?),
                 "session" => name = Some(value.into_owned()),
@@ -42,10 +44,16 @@ impl Context {
                 // Ignoring a slip would run the agent in the wrong place.
                 _ => {
                     return Err(Refusal::invalid(format!(
-                        "the URL has `{key}`; it takes `pool`, `machine`, `repo`, `label`, `agent` and `session`"
+                        "the URL has `{key}`; it takes `pool`, `machine`, `repo`, `ref`, `label`, `agent` and `session`"
                     )));
                 }
             }
+        }
+        if starting_ref.is_some() {
+            new.repos
+                .first_mut()
+                .ok_or_else(|| Refusal::invalid("in the URL: `ref` needs `repo`"))?
+                .starting_ref = starting_ref;
         }
         let seating = agent.map_or_else(
             || Seating::New(Box::new(NewAgent { name: Some("MCP session".into()), ..new })),

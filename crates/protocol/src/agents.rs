@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, Label, PoolName, RepoUrl, RunId, Timestamp, WorkerId, spelled};
+use crate::secrets::EnvVars;
+use crate::{AgentId, Invalid, Label, PoolName, RepoUrl, RunId, Timestamp, WorkerId, spelled};
 
 /// The body of `POST /v1/agents`. Other fields are ignored, unless they look like a slip for one of these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,9 +35,9 @@ pub struct NewAgent {
     /// Needs a model on the hub. Leave it out to drive the agent with calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Value>,
-    /// Refused unless empty: this hub does not deliver them.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub env_vars: BTreeMap<String, Value>,
+    /// Up to 50 secret variables of up to 4096 bytes, for all of the agent's runs.
+    #[serde(skip_serializing_if = "EnvVars::is_empty")]
+    pub env_vars: EnvVars,
     /// Up to 50 MCP servers for this agent: each an `mcp.json` entry with a `name`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mcp_servers: Vec<Value>,
@@ -93,6 +94,37 @@ pub struct Repo {
     /// A pull request to continue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pr_url: Option<String>,
+}
+
+impl Repo {
+    /// The ref under which the repository's host keeps the head of [`pr_url`](Self::pr_url).
+    pub fn pull_request_ref(&self) -> Result<Option<String>, Invalid> {
+        let Some(url) = &self.pr_url else { return Ok(None) };
+        let parts: Vec<_> = url.split(['/', '?', '#']).collect();
+        let found = parts.windows(2).rev().find_map(|pair| match (pair[0], pair[1].parse::<u64>().ok()?) {
+            ("pull" | "pulls", number) => Some(format!("refs/pull/{number}/head")),
+            ("merge_requests", number) => Some(format!("refs/merge-requests/{number}/head")),
+            ("pull-requests", number) => Some(format!("refs/pull-requests/{number}/from")),
+            _ => None,
+        });
+        found.map(Some).ok_or_else(|| {
+            Invalid("`prUrl` must be a pull request's URL, such as https://HOST/OWNER/NAME/pull/7".into())
+        })
+    }
+
+    /// Checks that its ref and its pull request could exist.
+    pub fn check(&self) -> Result<(), Invalid> {
+        match &self.starting_ref {
+            Some(name)
+                if name.len() > 255
+                    || name.starts_with('-')
+                    || name.contains(|c: char| c.is_control() || c == ' ') =>
+            {
+                Err(Invalid::new("`startingRef`", name, "name a branch, a tag or a commit"))
+            }
+            _ => self.pull_request_ref().map(drop),
+        }
+    }
 }
 
 impl From<RepoUrl> for Repo {
@@ -179,6 +211,8 @@ spelled! {
         Starting = "starting",
         /// The last attempt to start a worker failed.
         SpawnFailed = "spawn_failed",
+        /// Its worker is cloning its repositories.
+        Cloning = "cloning",
         /// Its worker is offline and expected back.
         Waking = "waking",
     }
@@ -240,7 +274,7 @@ spelled! {
         Running = "RUNNING",
         /// Ended by its caller or by the turn timeout.
         Finished = "FINISHED",
-        /// No worker could be started.
+        /// No worker could be started, or its repositories could not be cloned.
         Error = "ERROR",
         /// Ended by a cancel.
         Cancelled = "CANCELLED",
@@ -283,6 +317,9 @@ pub struct NewRun {
     /// Refused unless empty: an agent keeps the servers that it was made with.
     #[serde(default, rename = "mcpServers", skip_serializing_if = "Vec::is_empty")]
     pub mcp_servers: Vec<Value>,
+    /// Secret variables for this run alone, on top of the agent's.
+    #[serde(default, rename = "envVars", skip_serializing_if = "EnvVars::is_empty")]
+    pub env_vars: EnvVars,
 }
 
 /// The reply to `POST /runs`.

@@ -116,6 +116,13 @@ impl Outcome {
         Self { result: Some(result), ..CallStatus::Completed.into() }
     }
 
+    /// A call that was not run, because it was meant for files that are gone.
+    pub fn workspace_reset() -> Self {
+        let message = "the call was not run: this agent is now on another workspace, so its earlier changes are not \
+                       there. Look at the workspace again, then send the call under a new id";
+        CallError::new(ErrorCode::WorkspaceReset, message).into()
+    }
+
     /// The call may or may not have run, and will not be run again.
     pub fn unknown(cause: &str) -> Self {
         let message = format!(

@@ -47,6 +47,22 @@ impl RepoUrl {
         self.label().value().to_lowercase()
     }
 
+    /// Its host in lower case, without a port or an alias such as `ssh.`.
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
+    /// What to give git, which would take a text with no scheme and no colon for a local path. `owner/name` has none.
+    pub fn remote(&self) -> Option<String> {
+        let first = self.url.split('/').next().unwrap_or_default();
+        Some(match self.url.split_once("://") {
+            _ if self.host.is_none() => return None,
+            Some((scheme, rest)) => format!("{}://{rest}", scheme.to_ascii_lowercase()),
+            None if is_like_scp(first, first.contains('@')) => self.url.clone(),
+            None => format!("https://{}", self.url),
+        })
+    }
+
     /// Whether `other` is this repository. Without a host, this stands for that path on any host.
     pub fn covers(&self, other: &Self) -> bool {
         self.slug() == other.slug()
@@ -161,6 +177,19 @@ mod tests {
 
     fn repo(text: &str) -> RepoUrl {
         text.parse().unwrap_or_else(|_| panic!("{text} should parse"))
+    }
+
+    #[test]
+    fn no_remote_is_a_local_path() {
+        for (text, remote) in [
+            ("example.com/acme/shop", Some("https://example.com/acme/shop")),
+            ("localhost:8080/acme/shop", Some("https://localhost:8080/acme/shop")),
+            ("HTTP://me:pw@example.com/acme/shop.git", Some("http://example.com/acme/shop.git")),
+            ("git@example.com:acme/shop.git", Some("git@example.com:acme/shop.git")),
+            ("acme/shop", None),
+        ] {
+            assert_eq!(repo(text).remote().as_deref(), remote);
+        }
     }
 
     #[test]

@@ -101,9 +101,9 @@ pub struct Settings {
     pub allow_personal_workers: bool,
     /// Stored for hub-side diagnostics tools, of which there are none yet.
     pub diagnostics_tools: bool,
-    /// Stored for source-control tokens, which the hub does not mint yet.
+    /// Whether pool workers that ask are given source-control tokens.
     pub mint_scm_tokens: bool,
-    /// Stored for secrets, which the hub does not deliver yet.
+    /// Whether pool workers that ask are given secrets.
     pub sync_secrets: bool,
     /// Stored for artifacts, which the hub does not serve yet.
     pub public_artifacts: bool,

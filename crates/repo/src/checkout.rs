@@ -15,6 +15,7 @@ const MAX_CONFIG_BYTES: u64 = 4 << 20;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkout {
     repository: PathBuf,
+    is_plain: bool,
 }
 
 impl Checkout {
@@ -26,7 +27,7 @@ impl Checkout {
         let root = root.canonicalize().ok()?;
         let dot_git = root.join(".git");
         if fs::symlink_metadata(&dot_git).ok()?.is_dir() {
-            return Some(Self { repository: dot_git });
+            return Some(Self { repository: dot_git, is_plain: true });
         }
         let own = root.join(line(&dot_git)?.strip_prefix("gitdir: ")?).canonicalize().ok()?;
         let leads_to =
@@ -34,15 +35,20 @@ impl Checkout {
         if let Some(back) = line(&own.join("gitdir")) {
             let worktrees =
                 own.parent().filter(|dir| dir.ends_with("worktrees") && !own.starts_with(&root))?;
-            return leads_to(&back, &dot_git).then_some(Self { repository: worktrees.parent()?.to_owned() });
+            return leads_to(&back, &dot_git)
+                .then_some(Self { repository: worktrees.parent()?.to_owned(), is_plain: false });
         }
         let worktree = config(&own)?.string("core.worktree")?.to_string();
-        leads_to(&worktree, &root).then_some(Self { repository: own })
+        leads_to(&worktree, &root).then_some(Self { repository: own, is_plain: false })
     }
 
     /// The directory with the objects, refs and config. It may lie outside the working tree.
     pub fn repository(&self) -> &Path {
         &self.repository
+    }
+
+    pub(crate) fn has_own_repository(&self) -> bool {
+        self.is_plain
     }
 
     /// The `origin` remote, or else the first that names a host.
@@ -64,7 +70,7 @@ fn line(path: &Path) -> Option<String> {
     Some(String::from_utf8(untrusted::read(path, 8192).ok()?).ok()?.trim_end().to_owned())
 }
 
-fn config(repository: &Path) -> Option<Config> {
+pub(crate) fn config(repository: &Path) -> Option<Config> {
     let bytes = untrusted::read(&repository.join("config"), MAX_CONFIG_BYTES).ok()?;
     Config::from_bytes_no_includes(&bytes, Metadata::api(), gix_config::file::init::Options::default()).ok()
 }

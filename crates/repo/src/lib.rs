@@ -1,4 +1,5 @@
-//! Git checkouts as a worker sees them. An agent may have written anything into one, so nothing here runs git.
+//! Git checkouts as a worker sees them. An agent may have written anything into one, so git is run here only on
+//! mirrors. For checkouts there are [`scripts`], to be run in a sandbox.
 //!
 //! ```
 //! use paddock_repo::Checkout;
@@ -12,18 +13,16 @@
 //! ```
 
 mod checkout;
+mod git;
+mod mirror;
+mod refs;
+mod reuse;
+pub mod scripts;
 mod state;
 pub mod untrusted;
 
 pub use checkout::Checkout;
+pub use git::Git;
+pub use mirror::{Mirror, Update};
+pub use refs::Start;
 pub use state::GitState;
-
-/// A bash script, for a sandbox, that writes all work in the checkout in the current directory to the bundle `$BUNDLE`.
-///
-/// It reads the commits that need not be saved from standard input, as [`GitState::tips`] gives them.
-pub const SAVE_WORK: &str = include_str!("save-work.bash");
-
-/// A bash script, for a sandbox, that makes the checkout in the current directory hold nothing but its refs' history.
-///
-/// Files and directories outside git stay if nothing in them has changed after `UNTOUCHED_UNTIL`, in Unix seconds.
-pub const RESTORE_CHECKOUT: &str = include_str!("restore-checkout.bash");

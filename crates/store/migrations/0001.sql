@@ -94,6 +94,8 @@ CREATE TABLE runs (
     updated_at BIGINT NOT NULL,
     spawn_failures BIGINT NOT NULL,
     spawn_failure TEXT,
+    clone_failures BIGINT NOT NULL,
+    clone_failure TEXT,
     deadline BIGINT
 );
 CREATE INDEX runs_by_agent ON runs (agent_id, number);
@@ -147,6 +149,13 @@ CREATE TABLE claims (
 );
 CREATE INDEX claims_by_worker ON claims (worker_id);
 CREATE INDEX claims_by_deadline ON claims (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE past_claims (
+    id TEXT PRIMARY KEY,
+    agent_id TEXT NOT NULL,
+    deadline BIGINT NOT NULL
+);
+CREATE INDEX past_claims_by_deadline ON past_claims (deadline);
 
 CREATE TABLE leases (
     worker_id TEXT PRIMARY KEY,

@@ -38,7 +38,7 @@ impl Tool for ExportTool {
     type Input = Export;
 
     async fn run(&self, Export(variables): Export, call: &Call) -> Result<()> {
-        call.seat().shells.export(variables);
+        call.seat().shells.export(&variables);
         Ok(())
     }
 }

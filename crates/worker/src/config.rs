@@ -1,11 +1,12 @@
 //! What an operator decides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use paddock_net::Endpoint;
+use paddock_protocol::link::Ability;
 use paddock_protocol::mcp::slug;
 use paddock_protocol::{Confinement, Label, PoolName, WorkerId};
 use paddock_sandbox::egress::Rule;
@@ -43,6 +44,8 @@ pub struct Config {
     pub drain_timeout: Duration,
     /// What happens to roots that an agent has changed.
     pub reuse: Reuse,
+    /// What it does for a claim besides running its calls.
+    pub abilities: BTreeSet<Ability>,
     /// Whether seats are confined. Turn it off only inside something that confines the whole worker.
     pub sandbox: bool,
     /// More paths that seats may read.
@@ -87,6 +90,7 @@ impl Config {
             idle_timeout: Duration::from_hours(1),
             drain_timeout: Duration::from_secs(30),
             reuse: Reuse::IfUnchanged,
+            abilities: BTreeSet::new(),
             sandbox: true,
             allow_read: Vec::new(),
             allow_write: Vec::new(),

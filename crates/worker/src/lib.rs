@@ -20,16 +20,23 @@
 //! ```
 
 mod call;
+mod clones;
 mod config;
+mod door;
 mod error;
 mod health;
+mod identity;
 mod link;
+mod logins;
 mod output;
 mod plan;
+mod premises;
 mod probe;
+mod rescue;
 mod seat;
 mod seats;
 mod session;
+mod wipe;
 mod worker;
 mod workspace;
 
@@ -37,6 +44,7 @@ pub use config::{Config, Credential, Login, Network, Reuse};
 pub use error::WorkerError;
 pub use health::Health;
 pub use paddock_net::{Endpoint, Route};
+pub use paddock_protocol::link::Ability;
 pub use paddock_sandbox::egress::Rule;
 pub use paddock_sandbox::{Limits, Tier};
 pub use paddock_tools::{self as tools, Registry};
@@ -46,7 +54,7 @@ pub use worker::Worker;
 ///
 /// Call it first in `main`, before any thread exists, with the registry that the [`Worker`] is given.
 pub fn enter(registry: &Registry) {
-    plan::git_helper::enter();
+    logins::helper::enter();
     paddock_sandbox::enter(|resident| {
         if let Err(error) = paddock_tools::resident::run(resident, registry.clone()) {
             // The worker logs what its sandbox writes here.

@@ -1,7 +1,7 @@
 //! A worker's seats, from the hub's word to take one until the roots are ready for the next.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
@@ -14,13 +14,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::call::{self, Record, Work};
+use crate::clones::{Clones, Prepared};
 use crate::health::Vitals;
 use crate::link::Uplink;
 use crate::lock;
 use crate::plan::Plan;
-use crate::seat::{Calls, Room};
-use crate::session::{self, Session};
-use crate::workspace::Workspace;
+use crate::premises::Premises;
+use crate::seat::Calls;
+use crate::session::{self, Briefings, Session};
 
 pub(crate) struct Seats {
     pub(crate) plan: Arc<Plan>,
@@ -31,6 +32,7 @@ pub(crate) struct Seats {
     /// The hub has no more use for this worker.
     pub(crate) sent_home: CancellationToken,
     tier: Tier,
+    clones: Option<Arc<Clones>>,
     state: Mutex<State>,
     /// A pool worker's seat holds this for its whole life, so the next waits until the roots are ready.
     premises: tokio::sync::Mutex<Premises>,
@@ -39,15 +41,10 @@ pub(crate) struct Seats {
     tasks: TaskTracker,
 }
 
-struct Premises {
-    workspace: Workspace,
-    spare: Option<Room>,
-}
-
 struct State {
     seats: HashMap<String, Arc<Seat>>,
-    /// Claims that are over here, with why if they were declined. None is ever seated again.
-    past: HashMap<String, Option<String>>,
+    /// Claims that are over here, with what the hub was told if they were declined. None is ever seated again.
+    past: HashMap<String, Option<Decline>>,
     /// Seats and clean-ups in progress.
     busy: usize,
     /// What the workspace last said of itself.
@@ -57,22 +54,32 @@ struct State {
     is_interrupted: bool,
 }
 
+#[derive(Default)]
 struct Seat {
     calls: Calls,
+    briefings: Briefings,
     session: SetOnce<Arc<Session>>,
+    /// Stops the cloning for it.
+    unwanted: CancellationToken,
     ended: CancellationToken,
+    /// Its claim has ended, and not just this worker's part in it.
+    is_over: AtomicBool,
+    /// It has woken, and the clones that its agent had worked in were gone.
+    lost_its_clones: AtomicBool,
+    knows_of_loss: AtomicBool,
 }
 
 impl Seats {
-    pub(crate) fn new(spare: Room, tier: Tier, workspace: Workspace) -> Arc<Self> {
-        let at_rest = workspace.status();
+    pub(crate) fn new(premises: Premises) -> Arc<Self> {
+        let at_rest = premises.workspace.status();
         Arc::new(Self {
-            plan: Arc::clone(&spare.plan),
-            uplink: Arc::default(),
+            plan: Arc::clone(&premises.plan),
+            uplink: Arc::clone(&premises.uplink),
             vitals: Vitals::new(),
             no_more_calls: CancellationToken::new(),
             sent_home: CancellationToken::new(),
-            tier,
+            tier: premises.tier,
+            clones: premises.clones.clone(),
             state: Mutex::new(State {
                 seats: HashMap::new(),
                 past: HashMap::new(),
@@ -81,7 +88,7 @@ impl Seats {
                 is_draining: false,
                 is_interrupted: false,
             }),
-            premises: Premises { workspace, spare: Some(spare) }.into(),
+            premises: premises.into(),
             previewing: tokio::sync::Mutex::default(),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -99,6 +106,10 @@ impl Seats {
         for claim in stale {
             self.end(&claim);
         }
+        if let Some(clones) = self.clones.clone() {
+            let closing = self.closing.clone();
+            self.tasks.spawn(async move { clones.sweep(&closing).await });
+        }
         // Only now is it known that the roots are not being kept for an agent that is waking.
         if claims.is_empty() && said.readiness() == Readiness::Spent {
             self.chore(|seats, premises| Box::pin(premises.workspace.clean(None, seats.tier)));
@@ -108,30 +119,38 @@ impl Seats {
     }
 
     pub(crate) fn take(self: &Arc<Self>, given: link::Seat) {
+        let briefing = json::from_slice::<Briefing>(given.briefing.as_bytes()).map(Arc::new);
         let mut state = lock(&self.state);
         if let Some(seat) = state.seats.get(&given.claim) {
+            if let Ok(briefing) = briefing {
+                *lock(&seat.briefings) = briefing;
+            }
             return seat.session.get().into_iter().for_each(|session| session.report());
         }
-        if state.is_draining {
-            state.past.entry(given.claim.clone()).or_insert_with(|| Some("the worker is draining".into()));
+        let hindrance = match &briefing {
+            _ if state.is_draining => Some("the worker is draining"),
+            Err(_) => Some("the worker cannot read what the hub says of the seat; upgrade it"),
+            Ok(_) => None,
+        };
+        if let Some(why) = hindrance {
+            let decline = Decline { claim: given.claim.clone(), message: why.into(), is_failed_clone: false };
+            state.past.entry(given.claim.clone()).or_insert(Some(decline));
         }
-        if let Some(why) = state.past.get(&given.claim) {
+        if let Some(declined) = state.past.get(&given.claim) {
             // The calls of a seat that has ended may have run, so only a declined one may be declined again.
-            let decline = why.clone().map(|message| Frame::Decline(Decline { claim: given.claim, message }));
-            return decline.into_iter().for_each(|frame| self.uplink.send(frame));
+            return declined.iter().for_each(|decline| self.uplink.send(Frame::Decline(decline.clone())));
         }
-        let seat = Arc::new(Seat {
-            calls: Calls::default(),
-            session: SetOnce::new(),
-            ended: CancellationToken::new(),
-        });
+        let seat =
+            Arc::new(Seat { briefings: Arc::new(briefing.unwrap_or_default().into()), ..Seat::default() });
         state.seats.insert(given.claim.clone(), Arc::clone(&seat));
         state.busy += 1;
         self.vitals.update(|health| health.claimed = true);
         self.tasks.spawn(Arc::clone(self).serve(given, seat));
     }
 
+    /// The hub says that the claim is over.
     pub(crate) fn end(&self, claim: &str) {
+        lock(&self.state).seats.get(claim).inspect(|seat| seat.is_over.store(true, Ordering::Relaxed));
         self.retire(claim, None);
     }
 
@@ -203,6 +222,7 @@ impl Seats {
 
     pub(crate) fn start_draining(&self) {
         self.change(|state| (state.is_draining, state.is_interrupted) = (true, true));
+        lock(&self.state).seats.values().for_each(|seat| seat.unwanted.cancel());
     }
 
     /// Ends every seat. The roots are left as they are, because an agent may be woken on them.
@@ -214,7 +234,7 @@ impl Seats {
             state.seats.keys().cloned().collect()
         };
         for claim in claims {
-            self.end(&claim);
+            self.retire(&claim, None);
         }
         self.tasks.close();
         self.tasks.wait().await;
@@ -225,12 +245,20 @@ impl Seats {
 
     async fn serve(self: Arc<Self>, given: link::Seat, seat: Arc<Seat>) {
         let mut premises = self.premises.lock().await;
-        match self.admit(&mut premises, &given, &seat).await {
-            Ok(session) => {
+        let (before, briefing) = (premises.workspace.status(), Arc::clone(&lock(&seat.briefings)));
+        match premises.admit(&given, &briefing, &seat.unwanted).await {
+            Ok((Prepared { room, notices, is_new }, tenancy)) => {
+                if premises.workspace.status() != before {
+                    self.change(|state| state.at_rest = premises.workspace.status());
+                }
                 tracing::info!(agent = %given.agent, "serving");
+                room.assign(given.owner, seat.calls.clone());
+                seat.lost_its_clones.store(is_new && briefing.has_worked, Ordering::Relaxed);
+                let (briefings, uplink) = (Arc::clone(&seat.briefings), Arc::clone(&self.uplink));
+                let session = Session::new(room, given.claim, given.agent.clone(), briefings, uplink);
                 seat.session.set(Arc::clone(&session)).ok();
                 let held = self.plan.config.pool.is_some().then_some(premises);
-                session.open().await;
+                session.open(notices).await;
                 seat.ended.run_until_cancelled(session.serve()).await;
                 seat.ended.cancelled().await;
                 session.close(seat.calls.running().is_empty() && !self.is_interrupted()).await;
@@ -239,60 +267,21 @@ impl Seats {
                     Some(held) => held,
                     None => self.premises.lock().await,
                 };
-                premises.workspace.end().await;
-                self.turn_over(&mut premises).await;
+                let may_wake = lock(&seat.briefings).may_sleep && !seat.is_over.load(Ordering::Relaxed);
+                premises.turn_over(tenancy.filter(|_| !may_wake), &self.closing).await;
             }
-            Err(why) => {
-                self.retire(&given.claim, Some(why.clone()));
+            Err(decline) => {
+                self.retire(&given.claim, Some(decline.clone()));
                 // The hub has to know that the worker is spent before it looks for a new one.
                 self.change(|state| state.at_rest = premises.workspace.status());
-                self.uplink.send(Frame::Decline(Decline { claim: given.claim, message: why }));
+                self.uplink.send(Frame::Decline(decline));
             }
         }
         self.change(|state| (state.busy, state.at_rest) = (state.busy - 1, premises.workspace.status()));
     }
 
-    async fn admit(
-        &self,
-        premises: &mut Premises,
-        given: &link::Seat,
-        seat: &Seat,
-    ) -> Result<Arc<Session>, String> {
-        let briefing = if given.briefing.is_empty() {
-            Briefing::default()
-        } else {
-            json::from_slice(given.briefing.as_bytes())
-                .map_err(|_| "the worker cannot read what the hub says of the seat; upgrade it")?
-        };
-        let before = premises.workspace.status();
-        premises.workspace.begin(&given.agent, self.tier).await?;
-        if premises.workspace.status() != before {
-            self.change(|state| state.at_rest = premises.workspace.status());
-        }
-        let room = match premises.spare.take() {
-            Some(spare) => spare,
-            None => Room::build(Arc::clone(&self.plan), self.tier)
-                .await
-                .map_err(|error| premises.workspace.fail(error.in_full()))?,
-        };
-        room.assign(given.owner, seat.calls.clone());
-        Ok(Session::new(room, given.claim.clone(), given.agent.clone(), briefing, Arc::clone(&self.uplink)))
-    }
-
     fn is_interrupted(&self) -> bool {
         lock(&self.state).is_interrupted
-    }
-
-    async fn turn_over(&self, premises: &mut Premises) {
-        if self.closing.is_cancelled() {
-            return;
-        }
-        premises.workspace.clean(None, self.tier).await;
-        premises.workspace.survey().await;
-        if premises.spare.is_none() && !self.closing.is_cancelled() {
-            // If this fails, the next seat tries again and reports why.
-            premises.spare = Room::build(Arc::clone(&self.plan), self.tier).await.ok();
-        }
     }
 
     /// Does something to the roots between seats.
@@ -305,10 +294,11 @@ impl Seats {
         });
     }
 
-    fn retire(&self, claim: &str, declined_because: Option<String>) {
+    fn retire(&self, claim: &str, declined: Option<Decline>) {
         let mut state = lock(&self.state);
-        state.past.entry(claim.to_owned()).or_insert(declined_because);
+        state.past.entry(claim.to_owned()).or_insert(declined);
         if let Some(seat) = state.seats.remove(claim) {
+            seat.unwanted.cancel();
             seat.ended.cancel();
         }
         self.vitals.update(|health| health.claimed = !state.seats.is_empty());
@@ -341,9 +331,17 @@ async fn run_call(
     work: Option<Work>,
 ) {
     let run = async {
-        // Until the seat is admitted it may yet be declined, and a declined seat reports nothing.
-        let session = seat.session.wait().await;
-        let Some(work) = work else { return CallStatus::Cancelled.into() };
+        let is_early = !seat.session.initialized();
+        let (Some(work), Some(session)) =
+            (work, record.cancel.run_until_cancelled(seat.session.wait()).await)
+        else {
+            return CallStatus::Cancelled.into();
+        };
+        if seat.lost_its_clones.load(Ordering::Relaxed)
+            && (!seat.knows_of_loss.swap(true, Ordering::Relaxed) || is_early)
+        {
+            return Outcome::workspace_reset();
+        }
         call::perform(session, &record, work).await
     };
     // When a seat ends, the hub has already closed its calls.

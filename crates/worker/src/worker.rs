@@ -14,8 +14,10 @@ use paddock_tools::Registry;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::clones::Clones;
 use crate::link::{Driver, dial};
 use crate::plan::Plan;
+use crate::premises::Premises;
 use crate::probe::probe;
 use crate::seats::Seats;
 use crate::workspace::Workspace;
@@ -49,8 +51,15 @@ impl Worker {
         let (tools, registry) = (json::to_string(&registry.extra_specs()), registry.clone());
         let plan = Arc::new(blocking(move || Plan::new(config, &registry)).await?);
         let (tier, spare) = probe(&plan).await?;
-        let workspace = match Workspace::open(Arc::clone(&plan)).await {
-            Ok(workspace) => workspace,
+        let uplink = Arc::default();
+        let open = async {
+            Ok((
+                Workspace::open(Arc::clone(&plan), Arc::clone(&uplink)).await?,
+                Clones::open(&plan, tier, &uplink).await?,
+            ))
+        };
+        let (workspace, clones) = match open.await {
+            Ok(opened) => opened,
             Err(error) => {
                 spare.close().await;
                 return Err(error);
@@ -64,12 +73,27 @@ impl Worker {
             name: config.name.clone(),
             pool: config.pool.clone(),
             labels: config.labels.clone(),
-            roots: config.roots.iter().map(|root| root.display().to_string()).collect(),
+            roots: plan
+                .clone_dir
+                .as_ref()
+                .map_or(&config.roots[..], std::slice::from_ref)
+                .iter()
+                .map(|root| root.display().to_string())
+                .collect(),
             repos: config.roots.iter().filter_map(|root| Checkout::at(root)?.remote()).collect(),
             confinement: config.confinement(tier),
             idle_timeout_seconds: config.idle_timeout.as_secs().try_into().unwrap_or(u32::MAX),
+            abilities: config.abilities.iter().copied().collect(),
         };
-        Ok(Self { seats: Seats::new(spare, tier, workspace), profile, tools, tier })
+        // A sandbox's roots are fixed when it is built, so none can be kept ready for checkouts that are yet to come.
+        let spare = if clones.is_some() {
+            spare.close().await;
+            None
+        } else {
+            Some(spare)
+        };
+        let premises = Premises { plan, tier, uplink, workspace, clones: clones.map(Arc::new), spare };
+        Ok(Self { seats: Seats::new(premises), profile, tools, tier })
     }
 
     /// What it tells the hub about itself.

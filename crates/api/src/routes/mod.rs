@@ -4,7 +4,9 @@ mod agents;
 mod calls;
 mod fleet;
 mod hooks;
+mod identity;
 mod link;
+mod secrets;
 mod servers;
 mod team;
 
@@ -49,6 +51,8 @@ fn documented() -> Routes {
         .merge(team::routes())
         .merge(hooks::routes())
         .merge(servers::routes())
+        .merge(secrets::routes())
+        .merge(identity::routes())
 }
 
 async fn ready(State(hub): State<Hub>) -> Result<Json<Value>> {

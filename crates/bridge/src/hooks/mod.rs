@@ -5,7 +5,6 @@
 mod conversation;
 mod gates;
 mod observers;
-mod process;
 mod reply;
 mod source;
 mod tool_use;
@@ -25,7 +24,7 @@ pub use verdict::{Permission, Verdict};
 
 use self::reply::Reply;
 use self::source::Loaded;
-use crate::{Sandbox, lock};
+use crate::{Sandbox, lock, process};
 
 /// The hooks of one seat.
 pub struct Hooks {

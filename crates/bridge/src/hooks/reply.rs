@@ -7,7 +7,7 @@ use paddock_protocol::hooks::{Dialect, Event, Hook};
 use serde_json::{Value, json};
 
 use super::Permission;
-use super::process::Ended;
+use crate::process::Ended;
 
 const BLOCKING_EXIT: i32 = 2;
 const MAX_TEXT_CHARACTERS: usize = 32_000;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use paddock_protocol::agents::{AgentStatus, CreatedAgent, Env, EnvKind, NewAgent};
+use paddock_protocol::agents::{AgentStatus, CreatedAgent, Env, EnvKind, NewAgent, Repo};
 use paddock_protocol::routing::LabelSet;
+use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::team::Settings;
 use paddock_protocol::{AgentId, Label, PoolName, RunId};
 use paddock_store::{AgentRow, AgentSpec, Json, PoolRow, Queue, Session};
@@ -14,6 +15,7 @@ use crate::change::Change;
 use crate::fleet::is_stale;
 use crate::lifecycle::needs;
 use crate::offers::Prospect;
+use crate::secrets::Term;
 use crate::team::check_turn_timeout;
 use crate::{Caller, Fault, HubError, Result};
 
@@ -51,7 +53,8 @@ impl Caller {
         };
         check_needs(&mut change.store, &agent).await?;
         self.keep_request_servers(&mut change, &agent.id, &new.mcp_servers).await?;
-        let agent = change.open_run(agent).await?;
+        change.keep_env_vars(&agent.id, Term::Agent, &new.env_vars).await?;
+        let agent = change.open_run(agent, &EnvVars::default()).await?;
         let run = view_run(change.latest_run(&agent).await?);
         let agent = self.view_agent(&mut change.store, agent).await?;
         change.commit().await?;
@@ -181,7 +184,7 @@ fn check_field(field: &str) -> Result<()> {
     let is_meant = |known: &&str| strsim::osa_distance(&typed, &known.to_lowercase()) <= 1;
     let meant = match typed.as_str() {
         "pool" | "poolname" | "machine" => Some("env"),
-        _ => ["agentId", "env", "labels", "mcpServers", "repos", "turnTimeoutSeconds"]
+        _ => ["agentId", "env", "envVars", "labels", "mcpServers", "repos", "turnTimeoutSeconds"]
             .into_iter()
             .find(is_meant),
     };
@@ -197,9 +200,7 @@ fn check(new: &NewAgent) -> Result<()> {
     if new.use_private_worker == Some(false) {
         return Err(no_cloud("`usePrivateWorker` is false"));
     }
-    if !new.env_vars.is_empty() {
-        return Err(Fault::Forbidden.error("feature_unavailable", "this hub does not support `envVars`"));
-    }
+    new.repos.iter().try_for_each(Repo::check)?;
     if new.name.as_ref().is_some_and(|name| !(1..=100).contains(&name.chars().count())) {
         return Err(HubError::invalid("`name` must have 1 to 100 characters"));
     }

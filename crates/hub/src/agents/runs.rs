@@ -20,7 +20,7 @@ impl Caller {
                 "an agent keeps the `mcpServers` that it was made with; make another for other servers",
             ));
         }
-        let agent = change.open_run(agent).await?;
+        let agent = change.open_run(agent, &new.env_vars).await?;
         let run = change.latest_run(&agent).await?;
         change.commit().await?;
         Ok(view_run(run))

@@ -1,7 +1,7 @@
 //! The one answer to "why is my agent waiting?", and to "why does it still hold a worker?".
 
 use paddock_protocol::agents::{AgentStatus, Awake, AwakeReason, WaitReason, Waiting};
-use paddock_protocol::link::Readiness;
+use paddock_protocol::link::{Ability, Readiness};
 use paddock_protocol::{Label, Timestamp};
 use paddock_store::{AgentRow, ClaimRow, ClaimState, Presence, Session, WorkerGroup};
 
@@ -24,12 +24,20 @@ pub(super) async fn explain(
         return Ok((None, awake));
     }
     let queued_until = store.request(&agent.id).await?.map(|request| request.deadline);
-    if let Some(claim) = claim {
-        return Ok((wait_for_worker(store, claim, queued_until).await?, awake));
+    let mut waiting = if let Some(claim) = claim {
+        wait_for_worker(store, claim, queued_until).await?
+    } else {
+        let for_workers = wait_in_queue(store, agent).await?;
+        let (reason, message) =
+            wait_for_controller(store, agent, for_workers.0).await?.unwrap_or(for_workers);
+        Some(Waiting { reason, message, deadline_at: queued_until })
+    };
+    if let Some(waiting) = &mut waiting
+        && let Some(cause) = store.run(&agent.id, &agent.run_id).await?.and_then(|run| run.clone_failure)
+    {
+        waiting.message = format!("{}; on the last try, {cause}", waiting.message);
     }
-    let for_workers = wait_in_queue(store, agent).await?;
-    let (reason, message) = wait_for_controller(store, agent, for_workers.0).await?.unwrap_or(for_workers);
-    Ok((Some(Waiting { reason, message, deadline_at: queued_until }), None))
+    Ok((waiting, awake))
 }
 
 async fn why_awake(store: &mut Session, agent: &AgentRow, seat: &ClaimRow) -> Result<Awake> {
@@ -75,6 +83,16 @@ async fn wait_for_worker(
                     format!("its worker {id} is draining; new calls wait for the next one"),
                     None,
                 ),
+                // A seat says what it offers once it is ready.
+                _ if worker.can(Ability::Clone)
+                    && store.offer(claim.id.as_str()).await?.is_some_and(|row| row.offer.is_none()) =>
+                {
+                    (
+                        WaitReason::Cloning,
+                        format!("worker {id} is cloning the repositories and setting the seat up"),
+                        None,
+                    )
+                }
                 _ => return Ok(None),
             }
         }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use paddock_credentials::digest;
 use paddock_protocol::agents::{AgentStatus, Page, PageQuery};
 use paddock_protocol::calls::{Call, CallError, CallStatus, NewCall, Outcome};
+use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_unlisted};
 use paddock_protocol::{AgentId, CallId, json};
 use paddock_store::{CallRow, Session};
@@ -156,7 +157,7 @@ impl Caller {
             change.end_call(row.clone(), invalid.into()).await?;
         } else {
             if agent.status != AgentStatus::Active {
-                agent = change.open_run(agent).await?;
+                agent = change.open_run(agent, &EnvVars::default()).await?;
             }
             change.dispatch(&mut agent, vec![CallRow { body, ..row.clone() }]).await?;
         }

@@ -19,9 +19,13 @@ impl Caller {
     /// Binds a waiting agent to a worker id. Of several claims for one request, exactly one wins.
     pub async fn claim(&self, new: NewClaim) -> Result<Claim> {
         self.require_fleet()?;
-        if new.identity_token.is_some() {
-            return Err(Fault::Forbidden.error("feature_unavailable", "this hub issues no identity tokens"));
-        }
+        let signer = match &new.identity_token {
+            Some(wanted) => {
+                wanted.check()?;
+                Some((wanted, self.hub.signing_key().await?))
+            }
+            None => None,
+        };
         let mut change = self.change().await?;
         let agent = change.store.agent(&new.id).await?;
         let gone =
@@ -37,7 +41,15 @@ impl Caller {
 
         let timeout = self.hub.0.config.claim_timeout;
         let claim = self.make_claim(&mut change, &agent, new.worker_id, timeout).await?;
-        let reply = self.reply(&mut change, claim, new.session_token).await?;
+        let mut reply = self.reply(&mut change, claim, new.session_token).await?;
+        if let Some((wanted, key)) = signer {
+            self.hub.0.rates.claim_token(&agent.id)?;
+            reply.identity_token = Some(
+                self.hub
+                    .identify_claim(&mut change.store, &key, (&agent.id, &reply.worker_id), wanted)
+                    .await?,
+            );
+        }
         change.commit().await?;
         Ok(reply)
     }
@@ -160,8 +172,13 @@ impl Caller {
     }
 
     async fn reply(&self, change: &mut Change, claim: ClaimRow, with_token: bool) -> Result<Claim> {
-        let mut reply =
-            Claim { id: claim.agent_id, worker_id: claim.worker_id.clone(), token: None, expires_at: None };
+        let mut reply = Claim {
+            id: claim.agent_id,
+            worker_id: claim.worker_id.clone(),
+            token: None,
+            expires_at: None,
+            identity_token: None,
+        };
         if with_token {
             let expires_at = change.now + SESSION_TOKEN_LIFETIME;
             let purpose = Purpose::Claim { worker: claim.worker_id, claim: claim.id };

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use paddock_credentials::issue_token;
 use paddock_protocol::fleet::{
-    Orders, PendingRequest, RequestFilter, SpawnOrder, SpawnReport, Teardown, TeardownReason, Wishes,
+    ClaimIdentity, Orders, PendingRequest, RequestFilter, SpawnOrder, SpawnReport, Teardown, TeardownReason,
+    Wishes,
 };
+use paddock_protocol::identity::{NewIdentityToken, check_audience};
 use paddock_protocol::team::Role;
 use paddock_protocol::{Label, LeaseId, PoolName, RepoUrl, WorkerId};
 use paddock_store::{
@@ -16,6 +18,7 @@ use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
 
 use crate::change::Change;
+use crate::identity::random_id;
 use crate::lifecycle::listing;
 use crate::{Caller, Fault, HubError, Result};
 
@@ -44,6 +47,7 @@ impl Caller {
                 self.reconcile_pool(&mut change, wishes, &pool, &mut orders).await?;
             }
             change.commit().await?;
+            self.add_identities(wishes, &mut orders).await?;
             if !orders.spawn.is_empty() || !orders.teardown.is_empty() || Instant::now() >= give_up_at {
                 return Ok(orders);
             }
@@ -80,12 +84,33 @@ impl Caller {
         change.commit().await
     }
 
+    /// The leases are committed by now. If this fails they run out, and their requests are tried again.
+    async fn add_identities(&self, wishes: &Wishes, orders: &mut Orders) -> Result<()> {
+        let Some(audience) = wishes.identity_audience.as_ref().filter(|_| !orders.spawn.is_empty()) else {
+            return Ok(());
+        };
+        let (key, mut store) = (self.hub.signing_key().await?, self.read().await?);
+        for order in &mut orders.spawn {
+            let Some(request) = order.request.as_ref().filter(|request| request.claimed_worker_id.is_none())
+            else {
+                continue;
+            };
+            let nonce = random_id();
+            let wanted = NewIdentityToken { audience: audience.clone(), nonce: Some(nonce.clone()) };
+            let token =
+                self.hub.identify_claim(&mut store, &key, (&request.id, &order.worker_id), &wanted).await?;
+            order.identity = Some(ClaimIdentity { token, nonce });
+        }
+        Ok(())
+    }
+
     fn check_wishes(&self, wishes: &Wishes) -> Result<()> {
         self.check_filter(&RequestFilter { pool: None, repository: wishes.repository.clone() })?;
         if self.credential.role != Role::ServiceAccount {
             return Err(self.refusal("service_account_required", "a service-account key to start workers"));
         }
         wishes.pools.iter().try_for_each(|pool| self.require_queue(&Queue::Pool(pool.clone())))?;
+        wishes.identity_audience.as_deref().map_or(Ok(()), check_audience)?;
         match wishes {
             Wishes { spawn_timeout_seconds: 0 | 86_401.., .. } => {
                 Err(HubError::invalid("`spawnTimeoutSeconds` must be from 1 to 86400"))
@@ -225,6 +250,7 @@ impl Caller {
             token: token.expose_secret().to_owned(),
             expires_at,
             request,
+            identity: None,
         })
     }
 

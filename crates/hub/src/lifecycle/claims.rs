@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use paddock_protocol::fleet::{QueueEvent, TeardownReason};
 use paddock_protocol::link::Frame;
-use paddock_store::{ClaimRow, ClaimState};
+use paddock_store::{ClaimRow, ClaimState, PastClaimRow};
 
 use super::{Activity, ready_timeout};
 use crate::Result;
@@ -12,6 +12,9 @@ use crate::change::Change;
 
 /// How long a hibernating worker keeps its agent.
 const OFFLINE_LIFETIME: Duration = Duration::from_hours(7 * 24);
+
+/// How long after its claim a worker can still add to the agent's timeline.
+const REMEMBERED: Duration = Duration::from_hours(30 * 24);
 
 impl Change {
     /// Ends a claim. An agent with an open run goes back into the queue.
@@ -24,6 +27,12 @@ impl Change {
 
     pub(super) async fn remove_claim(&mut self, claim: ClaimRow, why: &str) -> Result<()> {
         self.delete(&claim).await?;
+        let past = PastClaimRow {
+            id: claim.id.clone(),
+            agent_id: claim.agent_id.clone(),
+            deadline: self.now + REMEMBERED,
+        };
+        self.store.save(&past).await?;
         self.store.withdraw_offer(claim.id.as_str()).await?;
         self.note(&claim.agent_id, "claim_ended", format!("left worker {}: {why}", claim.worker_id)).await?;
         if let Some(wake) = self.store.request(&claim.agent_id).await? {

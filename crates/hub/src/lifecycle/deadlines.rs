@@ -97,6 +97,8 @@ impl Hub {
         }
         if prune {
             self.0.remotes.close_idle();
+            self.0.rates.forget_idle();
+            change.store.forget_past_claims(now).await?;
             change.store.forget_offers(now).await?;
             change.store.forget_sealed(now).await?;
             change.store.forget_sessions(now - SESSION_LIFETIME).await?;

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use paddock_protocol::agents::AgentStatus;
-use paddock_protocol::calls::{Call, CallError, CallStatus, ErrorCode, Outcome};
+use paddock_protocol::calls::{Call, CallStatus, Outcome};
 use paddock_protocol::link::{CallRef, Frame, Readiness, Start};
 use paddock_protocol::tools::is_read_only;
 use paddock_protocol::{CallId, ClaimId, json};
@@ -26,7 +26,7 @@ impl Change {
             agent.owes_reset_notice = false;
             self.save(agent).await?;
             for call in calls {
-                self.end_call(call, workspace_reset()).await?;
+                self.end_call(call, Outcome::workspace_reset()).await?;
             }
             return Ok(());
         }
@@ -171,7 +171,7 @@ impl Change {
 
     async fn remember_workspace(&mut self, agent: AgentRow, claim: &ClaimRow) -> Result<()> {
         if agent.workspace.is_none() {
-            let workspace = Some(self.worker(&claim.worker_id).await?.workspace);
+            let workspace = Some(self.worker(&claim.worker_id).await?.workspace_for(&claim.id));
             self.store.save(&AgentRow { workspace, ..agent }).await?;
         }
         Ok(())
@@ -197,10 +197,4 @@ impl Change {
 
 fn reference(claim: &ClaimId, call: &CallId) -> CallRef {
     CallRef { claim: claim.to_string(), id: call.to_string() }
-}
-
-fn workspace_reset() -> Outcome {
-    let message = "the call was not run: this agent is now on another workspace, so its earlier changes are not \
-                   there. Look at the workspace again, then send the call under a new id";
-    CallError::new(ErrorCode::WorkspaceReset, message).into()
 }

@@ -11,6 +11,7 @@
 //! worker could serve.
 
 mod claims;
+mod clones;
 mod deadlines;
 mod dispatch;
 mod leases;

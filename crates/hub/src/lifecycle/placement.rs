@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use paddock_protocol::agents::AgentStatus;
 use paddock_protocol::fleet::{PendingRequest, QueueEvent};
-use paddock_protocol::link::{Frame, Readiness, Seat};
+use paddock_protocol::link::{Ability, Frame, Readiness, Seat};
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::{AgentId, ClaimId, Label, Timestamp, json};
 use paddock_store::{AgentRow, ClaimRow, ClaimState, Json, QueueEventRow, RequestRow, Session, WorkerRow};
@@ -22,7 +22,14 @@ impl Change {
         let Some(claim) = self.store.claim_of(&agent.id).await? else { return self.enqueue(agent).await };
         match claim.state {
             ClaimState::Starting => Ok(()),
-            ClaimState::Seated => self.resume(agent, claim).await,
+            ClaimState::Seated => {
+                let worker = self.worker(&claim.worker_id).await?;
+                // Each run has the secrets as they are at its start.
+                if worker.can(Ability::Secrets) {
+                    self.send_seat(&agent, &claim, &worker).await?;
+                }
+                self.resume(agent, claim).await
+            }
             ClaimState::Offline => match ready_timeout(&mut self.store, &agent).await? {
                 Duration::ZERO => {
                     self.remove_claim(claim, "its pool no longer waits for offline workers").await?;
@@ -55,10 +62,7 @@ impl Change {
         if worker.is_single_use {
             self.use_lease(&worker.id, &agent.id).await?;
         }
-        let briefing = json::to_string(&self.brief(&agent, &claim).await?);
-        let seat =
-            Seat { claim: claim.id.to_string(), agent: agent.id.to_string(), owner: agent.owner.0, briefing };
-        self.send(&worker.id, Frame::Seat(seat));
+        self.send_seat(&agent, &claim, worker).await?;
         let was_seated = claim.state == ClaimState::Seated;
         if was_seated {
             self.resend_calls(&agent, &claim).await?;
@@ -70,7 +74,7 @@ impl Change {
             )
             .await?;
         }
-        if agent.workspace.take_if(|known| *known != worker.workspace).is_some() {
+        if agent.workspace.take_if(|known| *known != worker.workspace_for(&claim.id)).is_some() {
             agent.owes_reset_notice = true;
             self.save(&agent).await?;
             self.note(&agent.id, "workspace_reset", "this is not the workspace that earlier calls ran in")
@@ -91,6 +95,14 @@ impl Change {
         let Some(request) = self.store.request(&agent.id).await? else { return Ok(()) };
         self.delete(&request).await?;
         self.announce(agent, &event(agent.id.clone())).await
+    }
+
+    async fn send_seat(&mut self, agent: &AgentRow, claim: &ClaimRow, worker: &WorkerRow) -> Result<()> {
+        let briefing = json::to_string(&self.brief(agent, claim, worker).await?);
+        let seat =
+            Seat { claim: claim.id.to_string(), agent: agent.id.to_string(), owner: agent.owner.0, briefing };
+        self.send(&worker.id, Frame::Seat(seat));
+        Ok(())
     }
 
     async fn resume(&mut self, mut agent: AgentRow, claim: ClaimRow) -> Result<()> {

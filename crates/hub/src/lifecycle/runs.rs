@@ -5,15 +5,17 @@ use std::time::Duration;
 use paddock_protocol::agents::{AgentStatus, Problem, RunStatus};
 use paddock_protocol::calls::{CallError, CallStatus, Outcome};
 use paddock_protocol::fleet::QueueEvent;
+use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::{AgentId, RunId};
 use paddock_store::{AgentRow, ClaimState, Json, RunRow};
 
 use crate::change::Change;
+use crate::secrets::Term;
 use crate::{Fault, Result};
 
 impl Change {
     /// Opens the next run of an idle agent, and finds it a seat or a place in the queue.
-    pub(crate) async fn open_run(&mut self, mut agent: AgentRow) -> Result<AgentRow> {
+    pub(crate) async fn open_run(&mut self, mut agent: AgentRow, variables: &EnvVars) -> Result<AgentRow> {
         match agent.status {
             AgentStatus::Idle => {}
             AgentStatus::Active => {
@@ -27,6 +29,7 @@ impl Change {
             }
         }
         self.require_allowed(&agent.queue).await?;
+        self.keep_env_vars(&agent.id, Term::Run, variables).await?;
         let run = RunRow {
             number: self.store.next_number::<RunRow>().await?,
             id: RunId::random(),
@@ -37,6 +40,8 @@ impl Change {
             updated_at: self.now,
             spawn_failures: 0,
             spawn_failure: None,
+            clone_failures: 0,
+            clone_failure: None,
             deadline: None,
         };
         (agent.status, agent.run_id, agent.updated_at) = (AgentStatus::Active, run.id.clone(), self.now);

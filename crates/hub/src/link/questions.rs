@@ -1,13 +1,15 @@
 //! Answering what a worker's seats ask. An answer may take an hour, so each has a task of its own.
 
-use paddock_protocol::calls::CallError;
-use paddock_protocol::json;
+use paddock_protocol::calls::{CallError, ErrorCode, Notice};
 use paddock_protocol::link::{Answer, Ask, Frame, Question, Reply};
+use paddock_protocol::{ClaimId, json};
 use paddock_store::ClaimRow;
 use serde::Serialize;
 
-use super::reports::Admitted;
-use crate::{Hub, Result};
+use super::reports::{Admitted, shorten};
+use crate::change::Change;
+use crate::identity::Subject;
+use crate::{Fault, Hub, Result};
 
 impl Admitted {
     pub(super) async fn asked(&self, ask: Ask) -> Result<()> {
@@ -16,8 +18,7 @@ impl Admitted {
         let (hub, link) = (self.hub.clone(), self.link.clone());
         tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
             let answered = match (claim, json::from_slice(ask.question.as_bytes()), &turn) {
-                (Some(claim), Ok(question), Ok(_)) => hub.answer(&claim, question).await,
-                (None, ..) => Ok(refusal("the seat's claim has ended")),
+                (claim, Ok(question), Ok(_)) => hub.answer(&ask.claim, claim.as_ref(), question).await,
                 (_, Err(_), _) => {
                     Ok(refusal("the hub does not understand the worker's question; upgrade the hub"))
                 }
@@ -31,7 +32,15 @@ impl Admitted {
                     link.close();
                 }
                 Err(error) => {
-                    link.send(Frame::Answer(Answer { number: ask.number, reply: refusal(&error.message) }));
+                    let code = if error.fault == Fault::Invalid {
+                        ErrorCode::InvalidInput
+                    } else {
+                        ErrorCode::ToolError
+                    };
+                    link.send(Frame::Answer(Answer {
+                        number: ask.number,
+                        reply: encode::<()>(&Err(CallError::new(code, error.message))),
+                    }));
                 }
             }
         }));
@@ -40,18 +49,47 @@ impl Admitted {
 }
 
 impl Hub {
-    async fn answer(&self, claim: &ClaimRow, question: Question) -> Result<String> {
-        Ok(match question {
-            Question::Approval { call, input, message, needs_admin } => {
+    /// `own` is the claim, if it is live and the asking worker's.
+    async fn answer(&self, id: &str, own: Option<&ClaimRow>, question: Question) -> Result<String> {
+        Ok(match (question, own) {
+            (Question::IsOver, _) => {
+                encode(&Ok(self.0.store.read().await?.claim(&id.parse()?).await?.is_none()))
+            }
+            (Question::Epilogue(notice), _) => encode(&Ok(self.add_epilogue(&id.parse()?, &notice).await?)),
+            (_, None) => refusal("the seat's claim has ended"),
+            (Question::ScmToken(repo), Some(claim)) => encode(&self.mint_scm_token(claim, repo).await?),
+            (Question::Identity(new, substitute), Some(claim)) => {
+                encode(&Ok(self.identify_seat(claim, &new, substitute).await?))
+            }
+            (Question::Metadata, Some(claim)) => {
+                encode(&Ok(Subject::of(&mut self.0.store.read().await?, &claim.agent_id).await?.metadata()))
+            }
+            (Question::Approval { call, input, message, needs_admin }, Some(claim)) => {
                 encode(&self.await_approval(claim, &call, input, message, needs_admin).await?)
             }
-            Question::Server(name) => encode(
+            (Question::Server(name), Some(claim)) => encode(
                 &self.remote_server(claim, &name).await?.map(|remote| remote.http.endpoint().to_owned()),
             ),
-            Question::Relay { call, input, timeout_seconds } => {
+            (Question::Relay { call, input, timeout_seconds }, Some(claim)) => {
                 encode(&self.relay(claim, &call, input, timeout_seconds).await?)
             }
         })
+    }
+
+    /// A claim's id is random, and only its worker's machine is told it. That may have another worker by now.
+    async fn add_epilogue(&self, id: &ClaimId, notice: &Notice) -> Result<()> {
+        let mut change = Change::begin(self).await?;
+        let agent = match change.store.claim(id).await? {
+            Some(live) => Some(live.agent_id),
+            None => change.store.past_claim(id).await?.map(|past| past.agent_id),
+        };
+        if let Some(agent) = agent
+            && change.store.agent(&agent).await?.is_some()
+        {
+            change.note(&agent, &shorten(&notice.code), shorten(&notice.message)).await?;
+            change.make_durable();
+        }
+        change.commit().await
     }
 }
 

@@ -121,7 +121,9 @@ impl Admitted {
         let Some(claim) = self.own_claim(&mut change.store, &decline.claim).await? else { return Ok(()) };
         let why = shorten(&decline.message);
         change.recall_calls(&claim).await?;
-        if claim.is_spawned {
+        if decline.is_failed_clone {
+            change.clone_failed(claim, why).await
+        } else if claim.is_spawned {
             change.reject_worker(claim, format!("worker {} cannot serve: {why}", self.worker)).await
         } else {
             change.end_claim(claim, &why).await
@@ -129,6 +131,6 @@ impl Admitted {
     }
 }
 
-fn shorten(message: &str) -> String {
+pub(super) fn shorten(message: &str) -> String {
     message.chars().take(MAX_MESSAGE).collect()
 }

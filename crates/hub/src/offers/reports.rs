@@ -1,12 +1,13 @@
 //! Telling a worker of a seat, and keeping what it reports back.
 
 use paddock_protocol::json;
-use paddock_protocol::link::{Briefing, Keepsake, Offer, Report};
+use paddock_protocol::link::{Ability, Briefing, Keepsake, Offer, Report};
 use paddock_protocol::mcp::Transport;
-use paddock_store::{AgentRow, ClaimRow, Json, OfferRow};
+use paddock_store::{AgentRow, ClaimRow, Json, OfferRow, WorkerRow};
 
 use super::{MEMORY, Prospect};
 use crate::change::{Change, Effect};
+use crate::lifecycle::ready_timeout;
 use crate::servers::Configured;
 use crate::{Hub, Result};
 
@@ -15,7 +16,12 @@ const MAX_REPORT_BYTES: usize = 16 << 20;
 
 impl Change {
     /// The first briefing of a claim fixes its hooks.
-    pub(crate) async fn brief(&mut self, agent: &AgentRow, claim: &ClaimRow) -> Result<Briefing> {
+    pub(crate) async fn brief(
+        &mut self,
+        agent: &AgentRow,
+        claim: &ClaimRow,
+        worker: &WorkerRow,
+    ) -> Result<Briefing> {
         let (hub, subject) = (self.hub.clone(), claim.id.to_string());
         let row = match self.store.offer(&subject).await? {
             Some(row) => OfferRow { number: 0, asked_at: self.now, ..row },
@@ -33,7 +39,10 @@ impl Change {
         };
         self.store.save(&row).await?;
         let owner = self.store.principal(agent.owner).await?.filter(|owner| owner.is_member);
-        Ok(Briefing {
+        let mut briefing = Briefing {
+            failed_clones: self.latest_run(agent).await?.clone_failures,
+            has_worked: agent.workspace == Some(worker.workspace_for(&claim.id)),
+            may_sleep: worker.can(Ability::Clone) && !ready_timeout(&mut self.store, agent).await?.is_zero(),
             user_email: owner.and_then(|owner| owner.name),
             repos: agent.spec.repos.clone(),
             project_files: row
@@ -43,7 +52,11 @@ impl Change {
                 .map(|keepsake| keepsake.project_files),
             team_hooks: row.team_hooks.map(|hooks| hooks.0),
             ..with_servers(hub.configured_servers(&mut self.store, agent.owner, Some(&agent.id)).await?)
-        })
+        };
+        let settings = self.store.settings().await?;
+        hub.add_grants(&mut briefing, agent, worker, &settings);
+        self.add_secrets(&mut briefing, agent, worker, &settings).await?;
+        Ok(briefing)
     }
 
     /// Keeps a report, if it is the newest from the worker that was asked. `claim` is the one that it is about, if any.

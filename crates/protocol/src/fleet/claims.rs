@@ -2,8 +2,8 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use crate::identity::{IdentityToken, NewIdentityToken};
 use crate::{AgentId, Timestamp, WorkerId};
 
 /// The body of `POST /claim`.
@@ -17,9 +17,9 @@ pub struct NewClaim {
     /// Also issue a token that connects that worker for this claim only.
     #[serde(default)]
     pub session_token: bool,
-    /// Refused: this hub issues no identity tokens.
+    /// Also issue a token that says whose claim this is.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub identity_token: Option<Value>,
+    pub identity_token: Option<NewIdentityToken>,
 }
 
 impl NewClaim {
@@ -53,6 +53,9 @@ pub struct Claim {
     /// When the token stops working at the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// Says whose claim this is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_token: Option<IdentityToken>,
 }
 
 /// The body of `POST /claims/{id}/fail`.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PendingRequest;
+use crate::identity::IdentityToken;
 use crate::{AgentId, PoolName, RepoUrl, Timestamp, WorkerId, spelled};
 
 /// The body of `POST /reconcile`. The counts apply to each pool by itself.
@@ -30,6 +31,9 @@ pub struct Wishes {
     /// Whether the controller tears machines down. If so, a lease lasts until it says that it has.
     #[serde(default)]
     pub tears_down: bool,
+    /// Have a worker that is started for a request come with an identity token for this audience.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_audience: Option<String>,
     /// How long to wait for something to do, up to 60.
     #[serde(default)]
     pub wait_seconds: u32,
@@ -59,6 +63,25 @@ pub struct SpawnOrder {
     /// The request that it is for. A warm worker has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<PendingRequest>,
+    /// If one was wished for. A wake has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<ClaimIdentity>,
+}
+
+/// An identity token for a new claim.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ClaimIdentity {
+    /// The token.
+    #[serde(flatten)]
+    pub token: IdentityToken,
+    /// The nonce in it.
+    pub nonce: String,
+}
+
+impl std::fmt::Debug for ClaimIdentity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("ClaimIdentity").finish_non_exhaustive()
+    }
 }
 
 /// A machine that is no longer needed.

@@ -166,6 +166,23 @@ pub struct Profile {
     pub confinement: Vec<Confinement>,
     /// How long it is kept for an idle agent; 0 for ever.
     pub idle_timeout_seconds: u32,
+    /// What its operator has switched on.
+    #[serde(default)]
+    pub abilities: Vec<Ability>,
+}
+
+crate::spelled! {
+    /// Something that a worker does for a claim only if its operator says so.
+    pub enum Ability {
+        /// `--clone-git-repos`.
+        Clone = "clone",
+        /// `--mint-scm-token`.
+        ScmTokens = "scm_tokens",
+        /// `--sync-dashboard-secrets`.
+        Secrets = "secrets",
+        /// `--identity-socket`.
+        Identity = "identity",
+    }
 }
 
 impl Profile {
@@ -321,6 +338,9 @@ pub struct Decline {
     /// Why not.
     #[prost(string, tag = 2)]
     pub message: String,
+    /// Whether the request is as likely to be at fault as the worker, and so is tried only a few times.
+    #[prost(bool, tag = 3)]
+    pub is_failed_clone: bool,
 }
 
 /// See [`Frame::Note`].

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::CallId;
 use crate::agents::Repo;
-use crate::calls::{CallError, Outcome};
+use crate::calls::{CallError, Notice, Outcome};
+use crate::identity::{NewIdentityToken, SubjectClaim};
 use crate::mcp::{Server, ServerReport, ServerState};
+use crate::secrets::EnvVars;
 use crate::tools::errands::Files;
+use crate::{CallId, RepoUrl};
 
 /// What a worker is told of a claim. See [`Seat`](super::Seat).
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -25,6 +27,38 @@ pub struct Briefing {
     pub servers: Vec<Server>,
     /// The names of the hub's other servers, which no file can take over.
     pub hub_servers: Vec<String>,
+    /// The seat's secrets, for the open run.
+    pub secrets: EnvVars,
+    /// The team's alone, for the hooks that the agent's owner must not steer.
+    pub team_secrets: EnvVars,
+    /// The repositories that the hub has tokens for.
+    pub grants: Vec<Grant>,
+    /// What the seat was meant to get, and does not.
+    pub notices: Vec<Notice>,
+    /// How often cloning has failed for the open run.
+    pub failed_clones: u32,
+    /// Whether calls have run under this claim.
+    pub has_worked: bool,
+    /// Whether the claim outlives its worker's exit.
+    pub may_sleep: bool,
+}
+
+/// A repository that [`Question::ScmToken`] is answered for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    /// Its place in [`Briefing::repos`].
+    pub repo: usize,
+    /// The only URL that its tokens are sent to.
+    pub url: RepoUrl,
+}
+
+/// What git signs in with.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ScmLogin {
+    /// No secret.
+    pub username: String,
+    /// The password.
+    pub token: String,
 }
 
 /// Asks a worker what a seat would offer, without making one. See [`Frame::Preview`](super::Frame::Preview).
@@ -93,6 +127,16 @@ pub enum Question {
         /// How long the server may take.
         timeout_seconds: u64,
     },
+    /// A new token for the repository at this place in the briefing. Answered with an [`ScmLogin`].
+    ScmToken(usize),
+    /// Answered with an [`IdentityToken`](crate::identity::IdentityToken).
+    Identity(NewIdentityToken, Option<SubjectClaim>),
+    /// Answered with the agent's metadata, by path.
+    Metadata,
+    /// Has the claim ended? It may be asked of any claim, and is answered with a `bool`.
+    IsOver,
+    /// Put this on the timeline, though the claim may have ended. Answered with `null`.
+    Epilogue(Notice),
 }
 
 /// The answer to a [`Question`] that is answered with a `T`.

@@ -102,9 +102,9 @@ pub struct Surveyed {
 /// Each file's text or why it cannot be read, by path.
 pub type Files = BTreeMap<String, Result<String, String>>;
 
-/// Gives later commands, hooks and servers more variables.
+/// Gives later commands, hooks and servers more variables, or takes some away.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Export(pub BTreeMap<String, String>);
+pub struct Export(pub BTreeMap<String, Option<String>>);
 
 impl ToolInput for Export {
     const NAME: &'static str = "seat.export";

@@ -74,6 +74,10 @@ record! {
         spawn_failures: u32,
         /// Why the last one did.
         spawn_failure: Option<String>,
+        /// How often its repositories could not be cloned.
+        clone_failures: u32,
+        /// Why they could not the last time.
+        clone_failure: Option<String>,
         /// When its turn timeout is next looked at.
         deadline: Option<Timestamp>,
     }

@@ -1,4 +1,4 @@
-//! Live claims. One that has ended has no row.
+//! Live claims, and the little that is kept of those that have ended.
 
 use paddock_protocol::{AgentId, ClaimId, PrincipalId, Timestamp, WorkerId, spelled};
 
@@ -29,6 +29,18 @@ record! {
     }
 }
 
+record! {
+    /// A claim whose worker may still have something to say, such as where it has saved the agent's work.
+    pub struct PastClaimRow in "past_claims" {
+        /// Its id.
+        id: ClaimId,
+        /// The agent, which may have been deleted since.
+        agent_id: AgentId,
+        /// When it is forgotten.
+        deadline: Timestamp,
+    }
+}
+
 spelled! {
     /// Where a claim is in its life.
     pub enum ClaimState {
@@ -46,6 +58,16 @@ impl Session {
     /// One claim.
     pub async fn claim(&mut self, id: &ClaimId) -> Result<Option<ClaimRow>, StoreError> {
         self.one("WHERE id = $1", &[id]).await
+    }
+
+    /// One claim that has ended.
+    pub async fn past_claim(&mut self, id: &ClaimId) -> Result<Option<PastClaimRow>, StoreError> {
+        self.one("WHERE id = $1", &[id]).await
+    }
+
+    /// Removes the past claims whose deadline has come.
+    pub async fn forget_past_claims(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        self.execute("DELETE FROM past_claims WHERE deadline <= $1", &[&now]).await
     }
 
     /// An agent's claim.

@@ -69,6 +69,12 @@ spelled! {
         Login = "login",
         /// The tokens that came of a sign-in.
         Grant = "grant",
+        /// A team's or a member's secret.
+        Secret = "secret",
+        /// The `envVars` of an agent or of its newest run.
+        EnvVars = "env_vars",
+        /// The keys that sign identity tokens.
+        Keyring = "keyring",
     }
 }
 

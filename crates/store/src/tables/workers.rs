@@ -1,7 +1,8 @@
 //! Workers: connected, briefly away, or gone.
 
+use paddock_protocol::ClaimId;
 use paddock_protocol::fleet::Counts;
-use paddock_protocol::link::{Profile, Readiness};
+use paddock_protocol::link::{Ability, Profile, Readiness};
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::{InstanceId, PrincipalId, Timestamp, WorkerId, spelled};
 
@@ -69,6 +70,16 @@ spelled! {
 text_column!(Presence);
 
 impl WorkerRow {
+    /// Whether it is a pool worker that has this switched on.
+    pub fn can(&self, ability: Ability) -> bool {
+        self.queue.pool().is_some() && self.profile.abilities.contains(&ability)
+    }
+
+    /// The id of the files that it gives a claim. Clones last as long as their claim.
+    pub fn workspace_for(&self, claim: &ClaimId) -> String {
+        if self.can(Ability::Clone) { claim.to_string() } else { self.workspace.clone() }
+    }
+
     /// Whether its instance is still trusted to hold seats.
     pub fn is_live(&self) -> bool {
         matches!(self.presence, Presence::Connected | Presence::Away)

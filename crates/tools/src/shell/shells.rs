@@ -72,11 +72,17 @@ impl Shells {
         lock(&self.0.stock).state.cwd.clone()
     }
 
-    pub(crate) fn export(&self, variables: BTreeMap<String, String>) {
-        let variables =
-            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect::<Vec<_>>();
-        lock(&self.0.pristine).extend(variables.clone());
-        self.update(|state| state.variables.extend(variables));
+    pub(crate) fn export(&self, changes: &BTreeMap<String, Option<String>>) {
+        let apply = |variables: &mut BTreeMap<OsString, OsString>| {
+            for (name, value) in changes {
+                match value {
+                    Some(value) => variables.insert(name.into(), value.into()),
+                    None => variables.remove(OsStr::new(name)),
+                };
+            }
+        };
+        apply(&mut lock(&self.0.pristine));
+        self.update(|state| apply(&mut state.variables));
         self.restock();
     }
 

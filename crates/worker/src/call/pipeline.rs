@@ -30,7 +30,11 @@ pub(crate) struct Work {
 /// Runs a call to its end. The caller marks the record as finished once it has noted the outcome.
 pub(crate) async fn perform(session: &Arc<Session>, record: &Record, work: Work) -> Outcome {
     let is_workspace = work.tool == Workspace::NAME;
-    let mut outcome = if record.cancel.run_until_cancelled(session.until_ready()).await.is_none() {
+    let is_ready = record.cancel.run_until_cancelled(session.until_ready()).await.is_some();
+    if is_ready {
+        session.deliver_secrets().await;
+    }
+    let mut outcome = if !is_ready {
         CallStatus::Cancelled.into()
     } else if is_errand(&work.tool) {
         CallError::new(ErrorCode::UnknownTool, format!("there is no tool `{}`", work.tool)).into()

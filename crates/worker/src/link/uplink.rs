@@ -1,13 +1,14 @@
 //! The way to the hub, whichever link is current, with the results that it has yet to store and the questions that it has yet to answer.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use paddock_link::Sender;
-use paddock_protocol::calls::{CallError, ErrorCode, Outcome};
+use paddock_protocol::calls::{CallError, ErrorCode, Notice, Outcome};
 use paddock_protocol::json;
 use paddock_protocol::link::{
-    Answer, Ask, CallRef, Finished, Frame, MAX_FRAME_BYTES, Question, Reply, Report,
+    Answer, Ask, CallRef, Finished, Frame, MAX_FRAME_BYTES, Note, Question, Reply, Report,
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, oneshot};
@@ -16,6 +17,9 @@ use tokio_util::task::TaskTracker;
 use crate::lock;
 
 const MAX_RESULT_BYTES: usize = MAX_FRAME_BYTES / 2;
+
+/// The worker may be about to exit.
+const EPILOGUE_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Uplink {
@@ -78,6 +82,21 @@ impl Uplink {
             Asking(self, state.number)
         };
         json::from_slice::<Reply<T>>(reply.await.unwrap_or_default().as_bytes())?
+    }
+
+    /// Adds a line to the timeline of a live claim's agent.
+    pub(crate) fn note(&self, claim: &str, kind: &str, message: String) {
+        self.send(Frame::Note(Note { claim: claim.to_owned(), kind: kind.to_owned(), message }));
+    }
+
+    /// Logs a line that must not be lost, and adds it to the timeline even if the claim has ended or the link is down.
+    pub(crate) async fn add_epilogue(self: &Arc<Self>, claim: &str, notice: Notice) {
+        tracing::info!("{}", notice.message.replace(char::is_control, " "));
+        let (uplink, claim) = (Arc::clone(self), claim.to_owned());
+        let told = tokio::spawn(async move { uplink.ask::<()>(&claim, &Question::Epilogue(notice)).await });
+        if self.is_connected() {
+            tokio::time::timeout(EPILOGUE_WAIT, told).await.ok();
+        }
     }
 
     pub(super) fn answered(&self, answer: Answer) {

@@ -1,12 +1,13 @@
 //! Replacing known secrets, in results and in streams that may split one anywhere.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use bytes::Bytes;
 use paddock_protocol::calls::{MASK, Outcome};
 use serde_json::Value;
 
+use super::finder::Finder;
 use crate::lock;
 
 /// Masking anything shorter would mangle ordinary text.
@@ -24,16 +25,10 @@ pub(crate) struct Secrets {
 
 #[derive(Default)]
 struct State {
-    own: Vec<String>,
+    own: BTreeSet<String>,
     /// Of `own` and `built_on` together.
-    patterns: Option<Arc<Patterns>>,
-    built_on: Option<Arc<Patterns>>,
-}
-
-struct Patterns {
-    secrets: Vec<String>,
-    finder: AhoCorasick,
-    longest: usize,
+    finder: Option<Arc<Finder>>,
+    built_on: Option<Arc<Finder>>,
 }
 
 impl Secrets {
@@ -44,9 +39,8 @@ impl Secrets {
     pub(crate) fn add(&self, new: impl IntoIterator<Item = String>) {
         let mut state = lock(&self.state);
         for secret in new.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
-            if !state.own.contains(&secret) {
-                state.own.push(secret);
-                state.patterns = None;
+            if state.own.insert(secret) {
+                state.finder = None;
             }
         }
     }
@@ -63,52 +57,47 @@ impl Secrets {
     }
 
     pub(crate) fn mask_text(&self, text: &mut String) {
-        if let Some(patterns) = self.patterns() {
-            patterns.mask_text(text);
+        if let Some(finder) = self.finder() {
+            finder.mask_text(text);
         }
     }
 
     pub(crate) fn mask_json(&self, value: &mut Value) {
-        if let Some(patterns) = self.patterns() {
-            patterns.mask_json(value);
+        if let Some(finder) = self.finder() {
+            finder.mask_json(value);
         }
     }
 
-    fn patterns(&self) -> Option<Arc<Patterns>> {
-        let inherited = self.inherited.as_ref().and_then(|inherited| inherited.patterns());
+    fn finder(&self) -> Option<Arc<Finder>> {
+        let inherited = self.inherited.as_ref().and_then(|inherited| inherited.finder());
         let mut state = lock(&self.state);
         if state.own.is_empty() {
             return inherited;
         }
-        if state.patterns.is_none()
+        if state.finder.is_none()
             || state.built_on.as_ref().map(Arc::as_ptr) != inherited.as_ref().map(Arc::as_ptr)
         {
             let all = inherited
                 .iter()
-                .flat_map(|inherited| &inherited.secrets)
+                .flat_map(|inherited| inherited.secrets())
                 .chain(&state.own)
                 .cloned()
                 .collect();
-            (state.patterns, state.built_on) = (Some(Arc::new(Patterns::new(all))), inherited);
+            (state.finder, state.built_on) = (Some(Arc::new(Finder::new(all))), inherited);
         }
-        state.patterns.clone()
+        state.finder.clone()
     }
 }
 
-impl Patterns {
-    fn new(mut secrets: Vec<String>) -> Self {
-        secrets.sort();
-        secrets.dedup();
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&secrets)
-            .expect("secrets fit in memory");
-        Self { longest: secrets.iter().map(String::len).max().unwrap_or(0), secrets, finder }
-    }
-
+impl Finder {
     fn mask_text(&self, text: &mut String) {
-        if self.finder.is_match(text.as_str()) {
-            *text = self.finder.replace_all(text, &vec![MASK; self.secrets.len()]);
+        let (mut masked, mut copied) = (String::new(), 0);
+        for found in self.find_all(text.as_bytes()) {
+            masked.extend([&text[copied..found.start], MASK]);
+            copied = found.end;
+        }
+        if copied > 0 {
+            *text = masked + &text[copied..];
         }
     }
 
@@ -118,7 +107,7 @@ impl Patterns {
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.mask_json(field));
-                if fields.keys().any(|key| self.finder.is_match(key.as_str())) {
+                if fields.keys().any(|key| self.find_all(key.as_bytes()).next().is_some()) {
                     let masked = std::mem::take(fields).into_iter().map(|(mut key, field)| {
                         self.mask_text(&mut key);
                         (key, field)
@@ -128,17 +117,6 @@ impl Patterns {
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
-    }
-
-    /// The first place at or after `from` where a secret may begin and run past the end.
-    fn unfinished(&self, bytes: &[u8], from: usize) -> usize {
-        let could_go_on = |start: &usize| {
-            let next = self.secrets.partition_point(|secret| secret.as_bytes() <= &bytes[*start..]);
-            self.secrets.get(next).is_some_and(|secret| secret.as_bytes().starts_with(&bytes[*start..]))
-        };
-        (from.max((bytes.len() + 1).saturating_sub(self.longest))..bytes.len())
-            .find(could_go_on)
-            .unwrap_or(bytes.len())
     }
 }
 
@@ -153,18 +131,18 @@ pub(crate) struct StreamMask {
 impl StreamMask {
     /// What can be let through now. With `is_last`, that is everything.
     pub(crate) fn push(&mut self, secrets: &Secrets, chunk: Bytes, is_last: bool) -> Bytes {
-        let Some(patterns) = secrets.patterns() else { return chunk };
+        let Some(finder) = secrets.finder() else { return chunk };
         let bytes = if self.held.is_empty() { chunk } else { [&self.held[..], &chunk].concat().into() };
-        let hold_from = |from| if is_last { bytes.len() } else { patterns.unfinished(&bytes, from) };
+        let hold_from = |from| if is_last { bytes.len() } else { finder.unfinished(&bytes, from) };
 
         let (mut masked, mut copied, mut hold) = (Vec::new(), self.shown, hold_from(0));
-        for found in patterns.finder.find_iter(&bytes) {
-            if found.start() >= hold {
+        for found in finder.find_all(&bytes) {
+            if found.start >= hold {
                 break;
             }
-            masked.extend_from_slice(&bytes[copied.min(found.start())..found.start()]);
+            masked.extend_from_slice(&bytes[copied.min(found.start)..found.start]);
             masked.extend_from_slice(MASK.as_bytes());
-            copied = found.end();
+            copied = found.end;
             if copied > hold {
                 hold = hold_from(copied);
             }

@@ -1,6 +1,7 @@
 //! What happens to a call's output: it is masked, excerpted and spooled.
 
 mod excerpt;
+mod finder;
 mod mask;
 mod spool;
 

@@ -1,10 +1,11 @@
 //! Which of the operator's variables a seat gets.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 
 use paddock_tools::Registry;
 
-use super::{Draft, redact};
+use super::{Draft, Plan, redact};
 use crate::{Login, Result, WorkerError};
 
 const PASSED: &[&str] = &[
@@ -90,6 +91,15 @@ const UNATTENDED: &[(&str, &str)] = &[
 ];
 
 pub(super) const NEVER_PASSED: &[&str] = &["CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", super::mcp::VARIABLE];
+
+impl Plan {
+    /// The operator's variables, for a program that runs outside any sandbox.
+    pub(crate) fn environment_without_keys(&self) -> BTreeMap<OsString, OsString> {
+        let mut environment = self.config.environment.clone();
+        environment.retain(|name, _| NEVER_PASSED.iter().all(|never| name != never));
+        environment
+    }
+}
 
 impl Draft<'_> {
     pub(super) fn pass_variables(&mut self, registry: &Registry) -> Result<()> {

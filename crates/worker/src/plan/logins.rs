@@ -8,7 +8,7 @@ use paddock_sandbox::Access;
 use super::Draft;
 use super::git_settings::setting;
 use crate::error::failed;
-use crate::{Login, Result, WorkerError};
+use crate::{Ability, Login, Result, WorkerError};
 
 impl Draft<'_> {
     pub(super) fn add_logins(&mut self) -> Result<()> {
@@ -16,12 +16,12 @@ impl Draft<'_> {
             match login {
                 Login::Gh => self.add_gh()?,
                 Login::Ssh => self.add_ssh()?,
-                // The seat's credential helper is this executable.
-                Login::Git => self.grant_named_file(
-                    std::env::current_exe().map_err(failed("find the worker's executable"))?,
-                ),
-                Login::Npm | Login::Cargo | Login::Pip => {}
+                Login::Git | Login::Npm | Login::Cargo | Login::Pip => {}
             }
+        }
+        if self.config.logins.contains(&Login::Git) || self.config.abilities.contains(&Ability::ScmTokens) {
+            // The seat's credential helper is this executable.
+            self.grant_named_file(std::env::current_exe().map_err(failed("find the worker's executable"))?);
         }
         Ok(())
     }

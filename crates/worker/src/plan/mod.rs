@@ -1,7 +1,7 @@
 //! What every seat of a worker gets, worked out once from the configuration.
 
+mod abilities;
 mod environment;
-pub(crate) mod git_helper;
 mod git_settings;
 mod logins;
 mod mcp;
@@ -20,8 +20,10 @@ use paddock_sandbox::egress::Upstream;
 use paddock_sandbox::{Access, Policy};
 use paddock_tools::Registry;
 
+pub(crate) use git_settings::setting;
 pub(crate) use mcp::read_json;
 pub(crate) use paths::program_of;
+pub(crate) use redact::without_logins;
 
 use self::mcp::OperatorServers;
 use crate::error::failed;
@@ -43,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) upstream: Option<Arc<Upstream>>,
     pub(crate) servers: OperatorServers,
     pub(crate) is_read_only: bool,
+    /// Where a worker that clones does so.
+    pub(crate) clone_dir: Option<PathBuf>,
 }
 
 /// A [`Plan`] in the making.
@@ -57,6 +61,7 @@ struct Draft<'a> {
 impl Plan {
     pub(crate) fn new(mut config: Config, registry: &Registry) -> Result<Self> {
         paths::check(&mut config)?;
+        let clone_dir = abilities::check(&mut config)?;
         let mut draft = Draft {
             config: &config,
             policy: Policy::system(),
@@ -64,6 +69,10 @@ impl Plan {
             home_files: Vec::new(),
             secrets: Vec::new(),
         };
+        // It holds other claims' checkouts, and may lie in a place that seats can read.
+        if let Some(dir) = &clone_dir {
+            draft.policy.hide(dir);
+        }
         draft.pass_variables(registry)?;
         draft.copy_git_settings();
         draft.copy_package_settings();
@@ -85,7 +94,8 @@ impl Plan {
             secrets,
             upstream,
             servers,
-            is_read_only: false,
+            is_read_only: clone_dir.is_some(),
+            clone_dir,
         })
     }
 }

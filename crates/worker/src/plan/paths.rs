@@ -11,7 +11,7 @@ use paddock_sandbox::Access;
 
 use super::Draft;
 use crate::error::failed;
-use crate::{Config, Credential, Result, Reuse, WorkerError};
+use crate::{Ability, Config, Credential, Result, Reuse, WorkerError};
 
 const MAX_ROOTS: usize = 20;
 
@@ -92,7 +92,12 @@ impl Draft<'_> {
             .iter()
             .filter_map(|root| Checkout::at(root))
             .map(|checkout| checkout.repository().to_owned());
-        for path in config.roots.iter().chain(&config.allow_write).cloned().chain(repositories) {
+        // A worker that clones has only a stand-in for a root, which all of its seats see.
+        let in_roots = if config.abilities.contains(&Ability::Clone) { Access::Read } else { Access::Write };
+        for path in config.roots.iter().cloned().chain(repositories) {
+            self.policy.grant(path, in_roots);
+        }
+        for path in &config.allow_write {
             self.policy.grant(path, Access::Write);
         }
         for path in &config.allow_read {

@@ -17,7 +17,7 @@ pub(super) fn logins_in(text: &str) -> Vec<String> {
 }
 
 /// The text with every URL's login taken out.
-pub(super) fn without_logins(text: &str) -> String {
+pub(crate) fn without_logins(text: &str) -> String {
     let mut clean = text.to_owned();
     for login in logins(text).collect::<Vec<_>>().into_iter().rev() {
         clean.replace_range(login, "");

@@ -1,8 +1,8 @@
-//! The plans of sandboxes that no agent works in.
+//! The plans of sandboxes other than the usual one.
 
 use std::env::{join_paths, split_paths};
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use paddock_sandbox::Access;
 
@@ -32,6 +32,21 @@ impl Plan {
             ("VALUE_1", "/dev/null"),
         ];
         plan.variables.extend(git.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())));
+        plan
+    }
+
+    /// For a worker that clones: with these roots, and these mirrors to read.
+    pub(crate) fn for_checkouts<'a>(
+        &self,
+        roots: Vec<PathBuf>,
+        mirrors: impl IntoIterator<Item = &'a Path>,
+    ) -> Self {
+        let mut plan = Self { is_read_only: false, ..self.clone() };
+        for root in &roots {
+            plan.policy.grant(root, Access::Write);
+        }
+        mirrors.into_iter().for_each(|mirror| plan.policy.grant(mirror, Access::Read));
+        plan.config.roots = roots;
         plan
     }
 

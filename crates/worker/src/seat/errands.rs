@@ -1,6 +1,8 @@
 //! Having a room's sandbox do something for the worker itself.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use paddock_bridge::{Process, Sandbox};
@@ -15,7 +17,40 @@ use tokio::sync::mpsc;
 
 use super::{Cell, Event, Room};
 
+/// A bash script of the worker's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Script<'a> {
+    pub(crate) text: &'static str,
+    pub(crate) args: &'a [String],
+    pub(crate) input: &'a str,
+}
+
+impl<'a> Script<'a> {
+    pub(crate) fn new(text: &'static str, args: &'a [String]) -> Self {
+        Self { text, args, input: "" }
+    }
+}
+
 impl Room {
+    /// Gives a script's output, or why it has failed.
+    pub(crate) async fn run(
+        &self,
+        cwd: &Path,
+        script: Script<'_>,
+        limit: Duration,
+    ) -> Result<String, String> {
+        let program = Program {
+            script: script.text.into(),
+            args: script.args.to_vec(),
+            env: [].into(),
+            cwd: cwd.to_owned(),
+        };
+        paddock_bridge::output_of(self, program, script.input.as_bytes(), limit).await.map_err(|mut why| {
+            self.secrets.mask_text(&mut why);
+            why
+        })
+    }
+
     /// Runs one of the unlisted tools that have no streams.
     pub(crate) async fn errand<T: ToolInput<Output: DeserializeOwned> + Serialize + Sync>(
         &self,

@@ -16,6 +16,7 @@ use paddock_sandbox::Tier;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use cell::{Cell, Event};
+pub(crate) use errands::Script;
 pub(crate) use quarters::Quarters;
 
 use crate::call::Record;
@@ -78,13 +79,16 @@ impl Room {
             cell: None.into(),
             closed,
         };
-        match room.cell().await {
-            Ok(_) => Ok(room),
-            Err(error) => {
-                room.close().await;
-                Err(error)
-            }
+        let started = room.cell().await.map(drop);
+        room.unless_failed(started).await
+    }
+
+    /// Closes it if a step of setting it up has failed.
+    pub(crate) async fn unless_failed<E>(self, step: Result<(), E>) -> Result<Self, E> {
+        if step.is_err() {
+            self.close().await;
         }
+        step.map(|()| self)
     }
 
     /// Gives the room to a seat: its owner's caches, and its calls for the `process` tool to look at.
@@ -95,10 +99,21 @@ impl Room {
 
     /// Gives all that is started from now on more variables.
     pub(crate) async fn export(&self, variables: BTreeMap<String, String>) {
-        if !variables.is_empty() {
-            lock(&self.exported).extend(variables.clone());
+        self.change_variables(variables.into_iter().map(|(name, value)| (name, Some(value))).collect()).await;
+    }
+
+    /// The same, where a name with no value goes back to what it was at first.
+    pub(crate) async fn change_variables(&self, mut changes: BTreeMap<String, Option<String>>) {
+        for (name, value) in &mut changes {
+            match value {
+                Some(value) => lock(&self.exported).insert(name.clone(), value.clone()),
+                None => lock(&self.exported).remove(name),
+            };
+            *value = self.variable(name);
+        }
+        if !changes.is_empty() {
             // If the sandbox has died, the next one starts with them.
-            self.errand(&Export(variables)).await.ok();
+            self.errand(&Export(changes)).await.ok();
         }
     }
 

@@ -8,15 +8,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use paddock_sandbox::{Access, Policy};
-use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::failed;
-use crate::plan::{Plan, git_helper};
+use crate::logins::operator;
+use crate::plan::Plan;
+use crate::wipe::wipe;
 use crate::{Login, Result, lock};
 
 /// Programs put Unix sockets below TMPDIR, and a socket's whole path must fit in 108 bytes.
@@ -50,11 +50,7 @@ impl Quarters {
             };
             quarters.fill_home(plan)?;
             if plan.config.logins.contains(&Login::Git) {
-                let (setting, listener) = git_helper::install(&quarters.temp)?;
-                append(&quarters.home().join(".gitconfig"), setting.as_bytes())?;
-                tokio::spawn(
-                    closed.clone().run_until_cancelled_owned(git_helper::serve(listener, Arc::clone(plan))),
-                );
+                quarters.add_git_settings(&operator::offer(plan, &quarters.temp, closed)?)?;
             }
             let spool = tempfile::tempfile_in(&quarters.dir)?;
             Ok((quarters, spool))
@@ -67,6 +63,16 @@ impl Quarters {
 
     pub(crate) fn home(&self) -> PathBuf {
         self.dir.join("home")
+    }
+
+    /// Its path is short enough for a socket.
+    pub(crate) fn temp(&self) -> &Path {
+        &self.temp
+    }
+
+    /// Only before an agent has run anything here.
+    pub(crate) fn add_git_settings(&self, settings: &str) -> io::Result<()> {
+        append(&self.home().join(".gitconfig"), settings.as_bytes())
     }
 
     pub(super) fn state_dir(&self) -> PathBuf {
@@ -123,7 +129,7 @@ impl Quarters {
                 .and_then(|()| fs::rename(self.cache(), self.caches.join(owner.to_string())))
                 .ok();
         }
-        if !wipe(&self.dir).await {
+        if !wipe_slot(&self.dir).await {
             tracing::warn!("could not remove `{}`", self.dir.display());
         }
         drop(slot);
@@ -151,7 +157,9 @@ async fn take_slot(seats: &Path) -> io::Result<(PathBuf, File)> {
         let (dir, slot) =
             (seats.join(number.to_string()), File::create(seats.join(format!("{number}.lock")))?);
         match slot.try_lock() {
-            Ok(()) if !dir.exists() || wipe(&dir).await => return builder.create(&dir).map(|()| (dir, slot)),
+            Ok(()) if !dir.exists() || wipe_slot(&dir).await => {
+                return builder.create(&dir).map(|()| (dir, slot));
+            }
             Ok(()) | Err(fs::TryLockError::WouldBlock) => {}
             Err(fs::TryLockError::Error(error)) => return Err(error),
         }
@@ -175,16 +183,6 @@ fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     File::options().create(true).append(true).open(path)?.write_all(bytes)
 }
 
-/// Removes a slot however deep or locked the agent has made it. Neither program follows a link below its arguments.
-async fn wipe(dir: &Path) -> bool {
-    let doomed: Vec<_> = fs::read_link(dir.join("tmp")).into_iter().chain([dir.to_owned()]).collect();
-    let run = async |program: &str, flags: &[&str]| {
-        let mut command = Command::new(program);
-        command.args(flags).args(&doomed).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
-        command.status().await.is_ok_and(|status| status.success())
-    };
-    run("rm", &["-rf", "--"]).await || {
-        run("chmod", &["-R", "u+rwx", "--"]).await;
-        run("rm", &["-rf", "--"]).await
-    }
+async fn wipe_slot(dir: &Path) -> bool {
+    wipe(&fs::read_link(dir.join("tmp")).into_iter().chain([dir.to_owned()]).collect::<Vec<_>>()).await
 }

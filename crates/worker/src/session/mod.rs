@@ -2,6 +2,7 @@
 
 mod hook_files;
 mod preview;
+mod secrets;
 mod servers;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -11,7 +12,7 @@ use paddock_bridge::hooks::{Hooks, Origin, SeatFacts, ToolUse};
 use paddock_bridge::servers::Handle;
 use paddock_protocol::calls::{CallError, ErrorCode, Notice, Outcome};
 use paddock_protocol::hooks::Event;
-use paddock_protocol::link::{Briefing, Frame, Note, Question};
+use paddock_protocol::link::{Ability, Briefing, Question};
 use paddock_protocol::mcp::slug;
 use paddock_protocol::tools::errands::Surveyed;
 use paddock_protocol::tools::{ReadFile, ServerStatus, ToolInput};
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use preview::preview;
 
 use self::servers::Outfit;
+use crate::identity::Identity;
 use crate::link::Uplink;
 use crate::lock;
 use crate::seat::Room;
@@ -31,11 +33,18 @@ use crate::seat::Room;
 /// Of one kind, for one seat. A file can be wrong in any number of ways.
 const MAX_PROBLEMS: usize = 50;
 
+/// The hub briefs a seat again for each run, and on each new link.
+pub(crate) type Briefings = Arc<Mutex<Arc<Briefing>>>;
+
 pub(crate) struct Session {
     pub(crate) room: Arc<Room>,
     pub(crate) hooks: Hooks,
     claim: String,
-    briefing: Briefing,
+    /// As it was when the seat began.
+    briefing: Arc<Briefing>,
+    newest_briefing: Briefings,
+    /// The last one whose secrets the sandboxes have.
+    delivered: tokio::sync::Mutex<Arc<Briefing>>,
     uplink: Arc<Uplink>,
     /// The second sandbox, for the hooks that the agent must not reach.
     guard: OnceLock<Arc<Room>>,
@@ -51,10 +60,10 @@ impl Session {
         room: Room,
         claim: String,
         agent: String,
-        briefing: Briefing,
+        newest_briefing: Briefings,
         uplink: Arc<Uplink>,
     ) -> Arc<Self> {
-        let room = Arc::new(room);
+        let (room, briefing) = (Arc::new(room), Arc::clone(&lock(&newest_briefing)));
         let facts = SeatFacts {
             agent,
             user_email: briefing.user_email.clone(),
@@ -66,6 +75,8 @@ impl Session {
             room,
             claim,
             briefing,
+            newest_briefing,
+            delivered: tokio::sync::Mutex::default(),
             uplink,
             guard: OnceLock::new(),
             outfit: OnceLock::new(),
@@ -75,9 +86,24 @@ impl Session {
         })
     }
 
-    /// Finds the hooks that come from outside the roots. It is not to be cancelled, as it may build a sandbox.
-    pub(crate) async fn open(&self) {
+    /// Adds all that comes from outside the roots. It is not to be cancelled, as it may build a sandbox.
+    pub(crate) async fn open(&self, notices: Vec<Notice>) {
+        for notice in notices {
+            self.complain(&notice.code, vec![notice.message]);
+        }
         self.load_outside_hooks().await;
+        self.deliver_secrets().await;
+        if self.room.plan.config.abilities.contains(&Ability::Identity) {
+            let identity = Identity::new(self.claim.clone(), Arc::clone(&self.uplink));
+            for room in [&self.room].into_iter().chain(self.guard.get()) {
+                if let Err(error) = identity.offer(room).await {
+                    self.complain(
+                        "setup_failed",
+                        vec![format!("could not open the identity socket: {error}")],
+                    );
+                }
+            }
+        }
     }
 
     /// Sets the seat up, lets its calls begin, and then keeps the hub told of its servers.
@@ -245,7 +271,7 @@ impl Session {
 
     fn note(&self, kind: &str, mut message: String) {
         self.room.secrets.mask_text(&mut message);
-        self.uplink.send(Frame::Note(Note { claim: self.claim.clone(), kind: kind.to_owned(), message }));
+        self.uplink.note(&self.claim, kind, message);
     }
 
     fn warn(&self, mut message: String) {

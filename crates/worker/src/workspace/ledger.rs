@@ -29,6 +29,7 @@ struct Shared {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Visit {
     pub(super) agent: String,
+    pub(super) claim: String,
     /// For each place: its birthmark, and the time there when the visit began.
     began: Vec<(PathBuf, String, Moment)>,
     /// The directories that change with no harm done: the places, and those that hold an index.
@@ -64,7 +65,7 @@ impl Ledger {
         &self.0.places
     }
 
-    pub(super) fn begin(&self, agent: String) -> io::Result<OpenVisit> {
+    pub(super) fn begin(&self, agent: String, claim: String) -> io::Result<OpenVisit> {
         let checkouts = self.0.roots.iter().filter_map(|root| Some((root, Checkout::at(root)?)));
         let checkouts = checkouts
             .map(|(root, checkout)| Ok((root.clone(), GitState::read(checkout.repository())?)))
@@ -85,7 +86,7 @@ impl Ledger {
                 .cloned()
                 .chain(indexes.iter().filter_map(|index| Some(index.parent()?.to_owned()))),
         );
-        let visit = Visit { agent, began, tops, indexes, checkouts };
+        let visit = Visit { agent, claim, began, tops, indexes, checkouts };
 
         // Names sort by age. The file appears whole and locked.
         let name = format!(

@@ -16,13 +16,15 @@ use paddock_sandbox::Tier;
 use self::changes::Baseline;
 use self::ledger::{Ledger, OpenVisit, Visit};
 use crate::error::failed;
+use crate::link::Uplink;
 use crate::plan::Plan;
 use crate::{Result, Reuse, blocking};
 
 pub(crate) struct Workspace {
     plan: Arc<Plan>,
+    uplink: Arc<Uplink>,
     id: String,
-    /// A workspace that agents share keeps none.
+    /// A workspace that agents share keeps none, and nor does one of clones.
     ledger: Option<Ledger>,
     baseline: Arc<Baseline>,
     visit: Option<OpenVisit>,
@@ -31,15 +33,16 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    pub(crate) async fn open(plan: Arc<Plan>) -> Result<Self> {
+    pub(crate) async fn open(plan: Arc<Plan>, uplink: Arc<Uplink>) -> Result<Self> {
         let config = &plan.config;
         let id = identity::read_or_make(&config.roots[0]);
-        let is_shared = config.reuse == Reuse::Always || config.pool.is_none();
+        let is_shared = config.reuse == Reuse::Always || config.pool.is_none() || plan.clone_dir.is_some();
         let ledger = (!is_shared)
             .then(|| Ledger::new(config))
             .transpose()
             .map_err(failed("open the record of visits"))?;
-        let mut workspace = Self { plan, id, ledger, baseline: Arc::default(), visit: None, fault: None };
+        let mut workspace =
+            Self { plan, uplink, id, ledger, baseline: Arc::default(), visit: None, fault: None };
         workspace.fault = workspace.leftovers(None).await.map(|(_, change)| workspace.spent_by(&change));
         workspace.survey().await;
         Ok(workspace)
@@ -55,12 +58,12 @@ impl Workspace {
     }
 
     /// Lets an agent in, unless another's changes are here and cannot be reset. The error says why not.
-    pub(crate) async fn begin(&mut self, agent: &str, tier: Tier) -> Result<(), String> {
+    pub(crate) async fn begin(&mut self, agent: &str, claim: &str, tier: Tier) -> Result<(), String> {
         self.clean(Some(agent), tier).await;
         self.fault.clone().map_or(Ok(()), Err)?;
         let Some(ledger) = self.ledger.clone() else { return Ok(()) };
-        let agent = agent.to_owned();
-        let visit = blocking(move || ledger.begin(agent)).await;
+        let (agent, claim) = (agent.to_owned(), claim.to_owned());
+        let visit = blocking(move || ledger.begin(agent, claim)).await;
         self.visit =
             Some(visit.map_err(|error| self.fail(format!("could not note the start of a seat: {error}")))?);
         Ok(())
@@ -79,7 +82,7 @@ impl Workspace {
     pub(crate) async fn clean(&mut self, agent: Option<&str>, tier: Tier) {
         self.fault = None;
         let Some((visit, change)) = self.leftovers(agent).await else { return };
-        match reset::run(&self.plan, tier, &visit).await {
+        match reset::run(&self.plan, tier, &visit, &self.uplink).await {
             Some(Ok(())) => self.accept().await,
             Some(Err(cause)) => {
                 let id = &self.plan.config.id;

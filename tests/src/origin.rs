@@ -7,22 +7,24 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use base64::Engine;
-use paddock_tests::block_on;
+
 use tokio::task::JoinHandle;
 
-pub(crate) fn basic(login: &str) -> String {
+use crate::block_on;
+
+pub fn basic(login: &str) -> String {
     format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(login))
 }
 
 /// An HTTP server that stops when it is dropped.
-pub(crate) struct Origin {
-    pub(crate) address: SocketAddr,
+pub struct Origin {
+    pub address: SocketAddr,
     task: JoinHandle<std::io::Result<()>>,
 }
 
 impl Origin {
     /// Serves the files below `dir`, to those who give `login` if there is one. A directory is its `index.html`.
-    pub(crate) fn start(dir: PathBuf, login: Option<&str>) -> Self {
+    pub fn start(dir: PathBuf, login: Option<&str>) -> Self {
         let login = login.map(basic);
         Self::serve(Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
             if login
@@ -41,7 +43,7 @@ impl Origin {
         }))
     }
 
-    pub(crate) fn serve(router: Router) -> Self {
+    pub fn serve(router: Router) -> Self {
         block_on(async {
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             Self {

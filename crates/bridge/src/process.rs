@@ -1,4 +1,4 @@
-//! Running one hook to its end.
+//! Running a program in a sandbox to its end.
 
 use std::future::pending;
 use std::time::Duration;
@@ -15,14 +15,29 @@ use crate::{Process, Sandbox};
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 16 << 10;
 
-pub(super) struct Ended {
-    pub(super) code: i32,
-    pub(super) stdout: String,
-    pub(super) stderr: Tail,
+pub(crate) struct Ended {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: Tail,
+}
+
+/// The output of a program that has succeeded, or else what it has complained of.
+pub async fn output_of(
+    sandbox: &dyn Sandbox,
+    program: Program,
+    input: &[u8],
+    limit: Duration,
+) -> Result<String, String> {
+    let Ended { code, stdout, stderr } = run(sandbox, program, input, limit).await?;
+    match stderr.text() {
+        _ if code == 0 => Ok(stdout),
+        said if said.is_empty() => Err(format!("it exited with {code}")),
+        said => Err(said.replace('\n', "; ")),
+    }
 }
 
 /// The error says why it gave no exit code.
-pub(super) async fn run(
+pub(crate) async fn run(
     sandbox: &dyn Sandbox,
     program: Program,
     input: &[u8],

@@ -1,0 +1,90 @@
+//! `paddock secrets`.
+
+use std::io::{self, IsTerminal, Read, Write};
+
+use clap::{Args, Subcommand};
+use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
+use paddock_cli::{HubFlags, Usage};
+use paddock_protocol::RepoUrl;
+use paddock_protocol::secrets::NewSecret;
+use paddock_protocol::team::Holder;
+
+use crate::login;
+use crate::table::{Format, cell, joined};
+
+/// More than any secret may have, in any encoding.
+const MAX_INPUT_BYTES: u64 = 1 << 20;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The team's secrets, in place of your own
+    #[arg(long, global = true)]
+    team: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List secrets, without their values. This is the default
+    List,
+    /// Add or replace a secret. Its value is read from standard input, less the last line end
+    Set {
+        name: String,
+        /// Give it only to agents of this repository; repeatable
+        #[arg(long, value_name = "URL")]
+        repo: Vec<RepoUrl>,
+    },
+    /// Remove a secret
+    Delete { name: String },
+}
+
+pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
+    let (client, holder) = (login::client(flags.hub)?, if flags.team { Holder::Team } else { Holder::Me });
+    match flags.action.unwrap_or(Action::List) {
+        Action::List => {
+            flags.format.list(&client.secrets(holder).await?, ["NAME", "ONLY FOR", "SET"], |secret| {
+                [cell(&secret.name), joined(&secret.repos), cell(secret.updated_at)]
+            })?;
+        }
+        Action::Set { name, .. } if name.contains('=') => {
+            return Err(Usage::new("give only the name; the value is read from standard input, and so stays out of shell history").into());
+        }
+        Action::Set { name, repo } => {
+            let new = NewSecret { value: read_value(&name)?, repos: repo };
+            new.check(&name).map_err(Usage::new)?;
+            client.set_secret(holder, &name, &new).await?;
+        }
+        Action::Delete { name } => client.delete_secret(holder, &name).await?,
+    }
+    Ok(())
+}
+
+fn read_value(name: &str) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    if io::stdin().is_terminal() {
+        bytes = ask_unseen(name)?.into();
+    } else {
+        io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes)?;
+    }
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if is_damaged {
+        return Err(Usage::new("the value is not text; encode it first, such as with `base64`").into());
+    }
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).to_owned())
+}
+
+fn ask_unseen(name: &str) -> io::Result<String> {
+    let (usual, mut line) = (tcgetattr(io::stdin())?, String::new());
+    let mut quiet = usual.clone();
+    quiet.local_flags = quiet.local_flags.difference(LocalFlags::ECHO).union(LocalFlags::ECHONL);
+    tcsetattr(io::stdin(), SetArg::TCSANOW, &quiet)?;
+    let read = write!(io::stderr(), "The value of {name}: ").and_then(|()| io::stdin().read_line(&mut line));
+    // Further lines of a paste must not reach the shell.
+    tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &usual)?;
+    read.map(|_| line)
+}

@@ -1,0 +1,100 @@
+//! Removing a claim's clones, once what was not pushed is saved.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use paddock_protocol::calls::Notice;
+use paddock_protocol::link::Question;
+use paddock_repo::{Mirror, scripts};
+use tokio_util::sync::CancellationToken;
+
+use super::Clones;
+use super::yard::{Kind, Place, Tenancy};
+use crate::rescue;
+use crate::seat::Script;
+use crate::wipe::wipe;
+
+impl Clones {
+    /// Nothing of the claim's seat may still be running. A clone whose work cannot be saved stays.
+    pub(crate) async fn clean_up(&self, mut tenancy: Tenancy) {
+        self.remove_clones(&mut tenancy).await;
+        if tenancy.record.places.is_empty() {
+            self.yard.leave(&tenancy);
+        }
+        Mirror::evict(&self.mirrors).await;
+    }
+
+    /// Cleans up after claims that ended while no worker had them.
+    pub(crate) async fn sweep(&self, stop: &CancellationToken) {
+        for claim in self.yard.claims() {
+            let is_over = stop.run_until_cancelled(self.uplink.ask(claim.as_str(), &Question::IsOver)).await;
+            if matches!(is_over, Some(Ok(true)))
+                && let Ok(Some(tenancy)) = self.yard.try_enter(&claim)
+            {
+                self.clean_up(tenancy).await;
+            }
+        }
+    }
+
+    pub(super) async fn remove_clones(&self, tenancy: &mut Tenancy) {
+        let mut left = Vec::new();
+        for place in tenancy.record.places.iter().filter(|place| place.kind != Kind::Reused) {
+            let saved = if tenancy.record.is_ready {
+                self.save(&tenancy.record.agent, place).await
+            } else {
+                Ok(None)
+            };
+            let is_gone = saved.is_ok() && wipe(std::slice::from_ref(&place.path)).await;
+            let notice = saved.unwrap_or_else(|why| {
+                let message = format!(
+                    "`{}` is left on {}, because its work could not be saved: {why}",
+                    place.path.display(),
+                    self.plan.config.name
+                );
+                Some(Notice::new("work_not_saved", message))
+            });
+            if let Some(mut notice) = notice {
+                self.plan.secrets.mask_text(&mut notice.message);
+                self.uplink.add_epilogue(tenancy.claim.as_str(), notice).await;
+            }
+            if !is_gone {
+                tracing::warn!(
+                    "`{}` has not been removed; the next worker to start here tries again",
+                    place.path.display()
+                );
+                left.push(place.clone());
+            }
+        }
+        self.yard
+            .change(tenancy, |record| {
+                record.places = left;
+                Ok(())
+            })
+            .ok();
+    }
+
+    async fn save(&self, agent: &str, Place { path, kind }: &Place) -> Result<Option<Notice>, String> {
+        if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return Ok(None);
+        }
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).map_err(|error| error.to_string())?;
+        let plan = Arc::new(self.plan.for_checkouts(vec![path.clone()], []));
+        let was_clone = [if *kind == Kind::Clone { "clone".to_owned() } else { String::new() }];
+        let files = match rescue::save(
+            Arc::clone(&plan),
+            self.tier,
+            agent,
+            path,
+            Script::new(scripts::SAVE_CLONE, &was_clone),
+        )
+        .await
+        {
+            Ok(files) => files,
+            Err(_) => {
+                rescue::save(plan, self.tier, agent, path, Script::new(scripts::SAVE_FILES, &[])).await?
+            }
+        };
+        Ok(rescue::notice(path, &files, &self.plan.config.name))
+    }
+}
