@@ -31,10 +31,10 @@ pub(crate) fn hooks() {
     let (mut ours, mut floor, bash) = (Connection::to(&hub), Connection::to(&hub), require("bash"));
     let (echo, read) = (("shell", json!({"command": "echo ok"})), ("read_file", json!({"path": "file"})));
     let never = json!([{"command": "exit 2", "matcher": "^(Delete|rm )"}]);
-    let unmatched = json!({"preToolUse": never, "postToolUse": never, "beforeShellExecution": never, "afterShellExecution": never, "beforeReadFile": never});
+    let unmatched = json!({"preToolUse": never, "postToolUse": never, "beforeShellExecution": never, "afterShellExecution": never});
     let (_worker, agent) = seat(&hub, "unmatched", &unmatched, true);
     for (tool, input) in [&echo, &read] {
-        let work = format!("`{tool}` past 5 hooks that do not match");
+        let work = format!("`{tool}` past 4 hooks that do not match");
         SPACED.compare(
             &work,
             || drop(ours.call(&agent.id, tool, input)),

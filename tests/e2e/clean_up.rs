@@ -127,3 +127,57 @@ fn clones_sleep_with_their_claim_and_an_agent_that_has_lost_them_is_told() {
         );
     }
 }
+
+#[test]
+fn work_is_saved_from_every_corner_of_git_and_outlives_its_base_branch() {
+    let (git, hub) = shop();
+    git.commit("acme/lib", "true");
+    git.commit("acme/shop", "echo '*.gen' >.gitignore; echo one >other; git clone -q ../../../served/acme/lib.git; printf '[submodule \"lib\"]\\npath = lib\\nurl = ../lib.git' >.gitmodules");
+    git.commit("acme/shop", "git checkout -qb topic; echo topic >file");
+    git.commit("acme/shop", "git checkout -q main; echo two >file");
+    let _worker = hub.cloner().start();
+    let commit = "echo precious >new; git add new; git commit -qm Own";
+    let agents = [
+        "git checkout -q topic; echo precious >other; ! git rebase --autostash main".to_owned(),
+        "git worktree add -q $TMPDIR/side -b side; echo precious >$TMPDIR/side/new".to_owned(),
+        "echo precious >new.gen; git add -f new.gen".to_owned(),
+        format!("git checkout -q --detach; {commit}; git checkout -q main"),
+        format!("git checkout -q topic; {commit}; git init -q --bare ~/own; git remote add own ~/own; git push -q own topic"),
+        format!("git checkout -qb paddock/uncommitted; {commit}; git checkout -q main; touch more"),
+    ].map(|script| {
+        let agent = claim(&git, &hub);
+        agent.sh(&script);
+        agent.leave();
+        (saved(&hub, &agent), script)
+    });
+    let unfilled = claim(&git, &hub);
+    unfilled.sh("echo precious >lib/new");
+    unfilled.leave();
+    assert_eq!(hub.sh(&format!("tar -xOf {}", saved(&hub, &unfilled))), "precious");
+    let removed = hub.agent_on(json!([{"url": git.url("acme/shop")}, {"url": git.url("acme/lib")}]));
+    removed.sh(&format!("(cd lib; {commit}); git submodule deinit -q -f lib"));
+    removed.leave();
+    assert!(saved(&hub, &removed).ends_with("-lib.bundle"));
+
+    git.sh("cd ../served/acme/shop.git; git branch -qD topic; git gc -q --prune=now");
+    for (bundle, script) in agents {
+        assert!(
+            !recover(&git, &bundle, "git grep precious $(git rev-parse --branches) || true").is_empty(),
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn a_directory_that_has_taken_a_clones_place_is_left_alone() {
+    let (git, hub) = shop();
+    let mut worker = hub.cloner().start();
+    let agent = claim(&git, &hub);
+    agent.sh("true");
+    worker.kill();
+    hub.sh("mv shop ../outside; mkdir shop; touch shop/own");
+    agent.post("/archive", json!({})).is(200);
+    let _next = hub.cloner().start();
+    until("the record is gone", || hub.sh("ls -A") == "shop");
+    assert!(hub.path("work/shop/own").exists());
+}

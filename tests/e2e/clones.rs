@@ -286,6 +286,7 @@ fn a_clean_checkout_is_reused_and_any_other_is_left_alone_with_a_reason() {
             "unpushed commits",
         ),
         ("echo changed >file; git stash -q", "stashed changes"),
+        ("git commit -q --allow-empty -m Own; git tag own; git reset -q --hard HEAD~", "unpushed commits"),
         ("git bisect start", "operation in progress"),
         ("touch .gitmodules", "submodules"),
         (&format!("git config core.fsmonitor 'touch {marker}'"), "not the default (core.fsmonitor)"),
@@ -311,8 +312,8 @@ fn a_worker_directory_that_is_the_checkout_serves_one_claim_at_a_time() {
     git.commit("public/shop", "echo one >file");
     let (hub, url) = (git.hub(BACKEND), git.url("public/shop"));
     hub.sh(&format!("git clone -q {url} ."));
-    let _workers = [(); 2].map(|()| hub.cloner().start());
+    let _workers = ["one", "two"].map(|name| hub.cloner().args(["--data-dir", &hub.at(name)]).start());
     let places = [(); 2].map(|()| hub.agent_on(json!([{"url": url}])).sh("touch own; pwd"));
-    assert_eq!(places, [hub.at("work"), hub.at("home/.local/share/paddock/worker/clones/shop")]);
+    assert_eq!(places, [hub.at("work"), hub.at("two/clones/shop")]);
     assert_eq!(hub.sh("git status --short"), "?? own");
 }

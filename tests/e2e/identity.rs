@@ -25,9 +25,12 @@ fn ask(hub: &Hub, agent: &Agent, route: &str, kind: &str, body: &str) -> (u16, S
         "{route} HTTP/1.1\r\nHost: any\r\nConnection: close\r\nContent-Type: {kind}\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()
     );
-    let command = format!("{} converse $CURSOR_AGENT_SOCKET", hub.reachable_binary("fixture").display());
+    let command =
+        format!("{} converse $CURSOR_AGENT_SOCKET | tee answer", hub.reachable_binary("fixture").display());
     let result = agent.result("shell", json!({"command": command, "stdin": request}));
-    let (head, body) = text(&result["stdout"]).split_once("\r\n\r\n").unwrap_or_else(|| panic!("{result}"));
+    assert!(!text(&result["stdout"]).contains("eyJ"), "a token is not masked");
+    let answer = hub.read("work/answer");
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_else(|| panic!("{result}"));
     (head[9..12].parse().unwrap(), head.to_owned(), body.to_owned())
 }
 

@@ -109,10 +109,11 @@ fn pyjwt_verifies_identity_tokens_through_discovery_and_across_a_rotation() {
     let hub = Hub::start();
     let (_worker, agent) = hub.seat(&["--identity-socket"]);
     let mint = format!(
-        "{} -sS --unix-socket $CURSOR_AGENT_SOCKET --json '{{\"aud\": \"vault\"}}' http://agent/v1/tokens/oidc",
+        "{} -sS --unix-socket $CURSOR_AGENT_SOCKET --json '{{\"aud\": \"vault\"}}' http://agent/v1/tokens/oidc >answer",
         require("curl").display()
     );
-    let seats = serde_json::from_str::<serde_json::Value>(&agent.sh(&mint)).unwrap()["token"].take();
+    agent.sh(&mint);
+    let seats = serde_json::from_str::<serde_json::Value>(&hub.read("work/answer")).unwrap()["token"].take();
     let waiting = hub.agent();
     let claim = json!({"id": waiting.id, "workerId": "next", "identityToken": {"audience": "vault"}});
     let claims =

@@ -170,3 +170,51 @@ fn secrets_are_set_from_the_command_line_checked_and_never_read_back() {
     assert!(text(&refusal["error"]["message"]).len() < 100);
     assert_eq!(piped(b"", &["delete", "OWN"]).code, 0);
 }
+
+#[test]
+fn file_tools_neither_break_a_secret_nor_show_part_of_one() {
+    let (hub, _) = syncing_hub();
+    let _worker = hub.worker().args(SYNC).start();
+    let url = format!("postgres://app:hidden'$ö{}@db", "hidden".repeat(50));
+    let agent = Agent::create(&hub.api, json!({"envVars": {"URL": url, "FORM": "content"}}));
+    agent.sh(r#"printf 'NAME=app\nURL=%s\n' "$URL" >settings; printf 'x%01950d%s\n' 0 "$URL" >long"#);
+    let edit = |old: &str, all| json!({"path": "settings", "edits": [{"oldText": old, "newText": "shop", "replaceAll": all}]});
+    assert_has!(agent.error("edit_file", edit("app", true)), "meets a secret");
+    assert_has!(agent.error("edit_file", edit("URL=[paddock:masked]", false)), "meets a secret");
+    let shown = [
+        agent.call("edit_file", edit("URL=postgres://other", false)),
+        agent.result("edit_file", edit("=app", false)),
+        agent.result("grep", json!({"pattern": "^x"})),
+        agent.shell(r#"set -x; : "$URL"; export -p"#),
+    ];
+    assert!(!json!(shown).to_string().contains("hidden"), "{shown:?}");
+    assert_eq!(
+        agent.result("read_file", json!({"path": "settings"}))["content"],
+        "NAMEshop\nURL=[paddock:masked]\n"
+    );
+}
+
+#[test]
+fn a_secret_reaches_no_further_than_was_meant() {
+    let (mut hub, admin) = syncing_hub();
+    admin.put("/v1/team/secrets/A", json!({"value": "scoped", "repos": ["acme/shop"]})).is(200);
+    assert_eq!(
+        admin.put("/v1/team/secrets/A", json!({"value": "rotated"})).is(200)["repos"],
+        json!(["acme/shop"])
+    );
+    set(&hub.key("user --user dev@example.com"), "me/secrets/B", "of-the-member");
+    set(&admin, "team/secrets/C", "before");
+    let _worker = hub.worker().args(SYNC).start();
+    let agent = Agent::create(
+        &hub.key("user --user dev@example.com --pool default"),
+        json!({"repos": [{"url": "acme/shop"}]}),
+    );
+    assert_has!(
+        agent.call("shell", json!({"command": "true"}))["notices"],
+        "a limited key",
+        "does not get `A`"
+    );
+    set(&admin, "team/secrets/C", "after");
+    hub.crash_and_restart();
+    assert_eq!(values(&agent, "A B C"), "NONE NONE BEFORE");
+}

@@ -17,7 +17,7 @@ enum Task {
     },
     /// Time the release binaries
     Bench {
-        /// Only these: calls, hooks, mcp, streams, search, queue, controller
+        /// Only these: calls, hooks, mcp, streams, masking, clones, search, queue, controller
         sections: Vec<String>,
     },
 }

@@ -38,6 +38,9 @@ enum Action {
         /// Give it only to agents of this repository; repeatable
         #[arg(long, value_name = "URL")]
         repo: Vec<RepoUrl>,
+        /// Lift an earlier --repo, which otherwise stays
+        #[arg(long, conflicts_with = "repo")]
+        all_repos: bool,
     },
     /// Remove a secret
     Delete { name: String },
@@ -54,8 +57,11 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
         Action::Set { name, .. } if name.contains('=') => {
             return Err(Usage::new("give only the name; the value is read from standard input, and so stays out of shell history").into());
         }
-        Action::Set { name, repo } => {
-            let new = NewSecret { value: read_value(&name)?, repos: repo };
+        Action::Set { name, repo, all_repos } => {
+            let new = NewSecret {
+                value: read_value(&name)?,
+                repos: (all_repos || !repo.is_empty()).then_some(repo),
+            };
             new.check(&name).map_err(Usage::new)?;
             client.set_secret(holder, &name, &new).await?;
         }

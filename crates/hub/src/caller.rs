@@ -38,6 +38,11 @@ impl Caller {
         matches!(self.credential.purpose, Some(Purpose::Member(_))).then_some(self.credential.key.principal)
     }
 
+    /// Whether it reaches less than its principal's other keys may.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.via().is_some() || !self.credential.key.pools.is_empty() || !self.credential.key.repos.is_empty()
+    }
+
     /// Whether the credential is a token that was made for this worker id.
     pub(crate) fn is_token_of(&self, id: &WorkerId) -> bool {
         self.credential.purpose.as_ref().and_then(Purpose::worker) == Some(id)

@@ -39,22 +39,23 @@ impl Caller {
         Ok(stored
             .map(|(row, secret)| SecretSummary {
                 name: row.name,
-                repos: secret.repos,
+                repos: secret.repos.unwrap_or_default(),
                 updated_at: row.updated_at,
             })
             .collect())
     }
 
     /// Adds or replaces a secret, for runs that begin from now on.
-    pub async fn set_secret(&self, holder: Holder, name: &str, new: NewSecret) -> Result<SecretSummary> {
+    pub async fn set_secret(&self, holder: Holder, name: &str, mut new: NewSecret) -> Result<SecretSummary> {
         let scope = self.scope(holder)?;
         new.check(name)?;
-        if new.repos.len() > MAX_REPOS {
+        if new.repos.as_ref().is_some_and(|repos| repos.len() > MAX_REPOS) {
             return Err(HubError::invalid(format!("`repos` takes at most {MAX_REPOS}")));
         }
         let mut change = self.change().await?;
         let mut others = self.hub.stored_secrets(&mut change.store, &scope).await?;
-        others.retain(|(row, _)| row.name != name);
+        let replaced = others.extract_if(.., |(row, _)| row.name == name).next();
+        new.repos = new.repos.or(replaced.and_then(|(_, secret)| secret.repos));
         let bytes: usize = others.iter().map(|(_, secret)| secret.value.len()).sum();
         if others.len() >= MAX_SECRETS || bytes + new.value.len() > MAX_TOTAL_BYTES {
             return Err(HubError::invalid(format!(
@@ -63,7 +64,11 @@ impl Caller {
             )));
         }
         change.seal(scope, SealedKind::Secret, name, &new, None).await?;
-        let summary = SecretSummary { name: name.to_owned(), repos: new.repos, updated_at: change.now };
+        let summary = SecretSummary {
+            name: name.to_owned(),
+            repos: new.repos.unwrap_or_default(),
+            updated_at: change.now,
+        };
         change.commit().await.map(|()| summary)
     }
 
@@ -130,24 +135,43 @@ impl Change {
             ));
             return Ok(());
         }
-        // Anyone can name a repository, so only one that the worker serves opens a secret.
-        let is_served = |repo: &RepoUrl| {
-            let is_agents = |served: &&RepoUrl| agent.spec.repos.iter().any(|own| own.url.covers(served));
-            worker.profile.repos.iter().filter(is_agents).any(|served| repo.covers(served))
-        };
-        for (scope, into) in [
-            (Scope::team(), &mut briefing.team_secrets),
-            (Scope::principal(agent.owner), &mut briefing.secrets),
-        ] {
-            let stored = hub.stored_secrets(&mut self.store, &scope).await?.into_iter();
-            let due =
-                stored.filter(|(_, secret)| secret.repos.is_empty() || secret.repos.iter().any(is_served));
-            into.0.extend(due.map(|(row, secret)| (row.name, secret.value)));
+        let mut of_owner = hub.stored_secrets(&mut self.store, &Scope::principal(agent.owner)).await?;
+        if agent.spec.is_from_limited_key && !std::mem::take(&mut of_owner).is_empty() {
+            let message = "the seat does not get its owner's secrets, because a sub-token or a limited key made the agent";
+            briefing.notices.push(Notice::new("secrets_withheld", message));
         }
-        let layers = [briefing.team_secrets.clone(), std::mem::take(&mut briefing.secrets)]
-            .into_iter()
-            .chain(requested);
-        briefing.secrets = EnvVars(layers.flat_map(|layer| layer.0).collect());
+        let of_team = hub.stored_secrets(&mut self.store, &Scope::team()).await?;
+        let [of_team, of_owner] =
+            [of_team, of_owner].map(|stored| in_scope(stored, agent, worker, &mut briefing.notices));
+        briefing.team_secrets = of_team.clone();
+        briefing.secrets =
+            EnvVars([of_team, of_owner].into_iter().chain(requested).flat_map(|layer| layer.0).collect());
         Ok(())
     }
+
+    pub(crate) async fn has_run_env_vars(&mut self, agent: &AgentId) -> Result<bool> {
+        Ok(self.store.sealed(&Scope::agent(agent), SealedKind::EnvVars, Term::Run.name()).await?.is_some())
+    }
+}
+
+/// Anyone can name a repository, so only one that the worker serves opens a secret.
+fn in_scope(
+    stored: Vec<(SealedRow, NewSecret)>,
+    agent: &AgentRow,
+    worker: &WorkerRow,
+    notices: &mut Vec<Notice>,
+) -> EnvVars {
+    let is_named = |repo: &RepoUrl| agent.spec.repos.iter().any(|own| own.url.covers(repo));
+    let is_served =
+        |repo: &RepoUrl| worker.profile.repos.iter().any(|served| is_named(served) && repo.covers(served));
+    let mut due = EnvVars::default();
+    for (SealedRow { name, .. }, NewSecret { value, repos }) in stored {
+        let repos = repos.unwrap_or_default();
+        if repos.is_empty() || repos.iter().any(is_served) {
+            due.0.insert(name, value);
+        } else if repos.iter().any(is_named) {
+            notices.push(Notice::new("secrets_withheld", format!("the seat does not get `{name}`, which is only for a worker with its own checkout of the repository")));
+        }
+    }
+    due
 }

@@ -19,8 +19,9 @@ pub struct NewSecret {
     /// From 1 byte to 32 KiB. It cannot be read back.
     pub value: String,
     /// If any are given, only an agent of one of these gets it, and only on a worker that serves that repository.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub repos: Vec<RepoUrl>,
+    /// Left out, a secret that is replaced keeps its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repos: Option<Vec<RepoUrl>>,
 }
 
 impl NewSecret {

@@ -148,6 +148,15 @@ impl Call {
             || file.to_str().is_some_and(|path| self.0.seat.runtime.block_on(ask(path)).is_ok())
     }
 
+    /// The text as the caller would be shown it, if it holds a secret. It blocks.
+    pub(crate) fn masked(&self, bytes: &[u8]) -> Option<String> {
+        const MAX_BYTES: usize = 4 << 20;
+        let text =
+            (self.0.gates.secrets && bytes.len() <= MAX_BYTES).then(|| String::from_utf8_lossy(bytes))?;
+        let masked: String = self.0.seat.runtime.block_on(self.ask(Question::Mask(text.to_string()))).ok()?;
+        (masked != text).then_some(masked)
+    }
+
     pub(crate) fn cancel(&self) {
         self.0.is_cancelled.store(true, Ordering::Relaxed);
         self.0.cancel.cancel();

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::call::{self, Record, Work};
-use crate::clones::{Clones, Prepared};
+use crate::clones::{Clones, Prepared, keep_worktrees};
 use crate::health::Vitals;
 use crate::link::Uplink;
 use crate::lock;
@@ -261,6 +261,9 @@ impl Seats {
                 session.open(notices).await;
                 seat.ended.run_until_cancelled(session.serve()).await;
                 seat.ended.cancelled().await;
+                if tenancy.is_some() {
+                    keep_worktrees(&session.room).await;
+                }
                 session.close(seat.calls.running().is_empty() && !self.is_interrupted()).await;
                 tracing::info!(agent = %given.agent, "the seat has ended");
                 premises = match held {

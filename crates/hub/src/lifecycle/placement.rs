@@ -25,7 +25,7 @@ impl Change {
             ClaimState::Seated => {
                 let worker = self.worker(&claim.worker_id).await?;
                 // Each run has the secrets as they are at its start.
-                if worker.can(Ability::Secrets) {
+                if worker.can(Ability::Secrets) || self.has_run_env_vars(&agent.id).await? {
                     self.send_seat(&agent, &claim, &worker).await?;
                 }
                 self.resume(agent, claim).await

@@ -40,6 +40,7 @@ impl Change {
         self.store.save(&row).await?;
         let owner = self.store.principal(agent.owner).await?.filter(|owner| owner.is_member);
         let mut briefing = Briefing {
+            run: Some(agent.run_id.clone()),
             failed_clones: self.latest_run(agent).await?.clone_failures,
             has_worked: agent.workspace == Some(worker.workspace_for(&claim.id)),
             may_sleep: worker.can(Ability::Clone) && !ready_timeout(&mut self.store, agent).await?.is_zero(),

@@ -126,11 +126,7 @@ impl Caller {
         match holder {
             Holder::Team => self.require_admin().map(|()| Scope::team()),
             // What it set would reach agents that the token itself does not.
-            Holder::Me
-                if self.via().is_some()
-                    || !self.credential.key.pools.is_empty()
-                    || !self.credential.key.repos.is_empty() =>
-            {
+            Holder::Me if self.is_limited() => {
                 Err(self.refusal("role_forbidden", "a key that is not limited to pools or repositories"))
             }
             Holder::Me => self.require_agents().map(|()| Scope::principal(self.credential.principal)),

@@ -9,7 +9,7 @@ use crate::identity::{NewIdentityToken, SubjectClaim};
 use crate::mcp::{Server, ServerReport, ServerState};
 use crate::secrets::EnvVars;
 use crate::tools::errands::Files;
-use crate::{CallId, RepoUrl};
+use crate::{CallId, RepoUrl, RunId};
 
 /// What a worker is told of a claim. See [`Seat`](super::Seat).
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -27,7 +27,9 @@ pub struct Briefing {
     pub servers: Vec<Server>,
     /// The names of the hub's other servers, which no file can take over.
     pub hub_servers: Vec<String>,
-    /// The seat's secrets, for the open run.
+    /// The agent's newest run.
+    pub run: Option<RunId>,
+    /// The seat's secrets, for that run.
     pub secrets: EnvVars,
     /// The team's alone, for the hooks that the agent's owner must not steer.
     pub team_secrets: EnvVars,

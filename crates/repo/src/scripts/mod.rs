@@ -2,11 +2,14 @@
 
 /// Saves all work in `$HOME/saved`. It reads the commits that need not be saved from standard input, as
 /// [`GitState::tips`](crate::GitState::tips) gives them.
-pub const SAVE_WORK: &str = concat!(include_str!("save-work.bash"), "save_work work");
+pub const SAVE_WORK: &str = concat!(include_str!("saving.bash"), include_str!("save-work.bash"));
 
 /// Saves what has not been pushed, here and in every checkout below, in `$HOME/saved`. Takes any text if this
 /// directory was a clone, and otherwise an empty one.
-pub const SAVE_CLONE: &str = concat!(include_str!("save-work.bash"), include_str!("save-clone.bash"));
+pub const SAVE_CLONE: &str = concat!(include_str!("saving.bash"), include_str!("save-clone.bash"));
+
+/// Commits the work in those of the checkout's linked worktrees that lie outside it, on branches of their own.
+pub const KEEP_WORKTREES: &str = concat!(include_str!("saving.bash"), include_str!("keep-worktrees.bash"));
 
 /// Saves every file in `$HOME/saved`, for when git cannot.
 pub const SAVE_FILES: &str =

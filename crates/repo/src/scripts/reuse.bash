@@ -17,19 +17,20 @@ untracked=$(git ls-files --others -- "${guidance[@]}")
 [[ -z $untracked ]] || refuse "it has untracked rules, skills or settings, such as ${untracked%%$'\n'*}"
 
 # Pruning would make a branch that was merged and deleted look unpushed, so it is a last resort.
-fetch() { git -c protocol.file.allow=always -c gc.auto=0 -c maintenance.auto=false fetch --quiet "$@"; }
+fetch() { git -c protocol.file.allow=always -c gc.auto=0 -c maintenance.auto=false fetch --quiet --no-tags "$@"; }
 wanted=("$mirror" '+refs/heads/*:refs/remotes/origin/*' "$commit")
 fetch -- "${wanted[@]}" 2>/dev/null || fetch --prune -- "${wanted[@]}"
-fetch -- "$mirror" '+refs/tags/*:refs/tags/*'
 
 unpushed=$(git --git-dir="$mirror" for-each-ref --format='^%(objectname)' refs/tags refs/paddock |
-  git rev-list --count --ignore-missing --stdin --branches HEAD --not --remotes=origin)
+  git rev-list --count --ignore-missing --stdin --exclude='refs/remotes/*' --all --not --remotes=origin)
 ((unpushed == 0)) || refuse 'it has unpushed commits'
 ! git cat-file -e "$commit:.gitmodules" 2>/dev/null || refuse 'it would have submodules'
 if git show-ref --quiet --verify "refs/heads/$branch" && ! git merge-base --is-ancestor "refs/heads/$branch" "$commit"; then
   refuse "its $branch cannot be fast-forwarded"
 fi
 
+# A tag of the checkout's own stays as it is.
+fetch -- "$mirror" 'refs/tags/*:refs/tags/*' || true
 cp "$HOME/index" .git/index.lock
 mv .git/index.lock .git/index
 if [[ -z $branch ]]; then

@@ -51,6 +51,8 @@ pub struct AgentSpec {
     pub repos: Vec<Repo>,
     /// What its worker must carry, besides the repositories.
     pub labels: Vec<Label>,
+    /// Whether a sub-token made it, or a key that is limited to pools or repositories.
+    pub is_from_limited_key: bool,
 }
 
 record! {

@@ -4,14 +4,15 @@ use std::io::Read;
 use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
-use paddock_protocol::tools::{EditFile, Edited};
+use paddock_protocol::calls::MASK;
+use paddock_protocol::tools::{Edit, EditFile, Edited};
 use similar::TextDiff;
 
 use super::atomic::Draft;
 use super::replace::replace;
 use super::{Target, blocking};
 use crate::rules::remind;
-use crate::{Call, CallError, Result, Tool, lock};
+use crate::{Call, CallError, ErrorCode, Result, Tool, lock};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_DIFF_BYTES: usize = 256 << 10;
@@ -36,7 +37,7 @@ impl Tool for EditFileTool {
                     let message = format!("`edits[{index}]`: `{}` is not UTF-8, so only ASCII can be matched or written; {USE_SHELL}", target.named);
                     return Err(CallError::invalid(message));
                 }
-                new = replace(&new, edit, MAX_FILE_BYTES).map_err(|error| {
+                new = replace_around_secrets(&target.call, &new, edit).map_err(|error| {
                     CallError::new(error.code, format!("nothing in `{}` was changed. `edits[{index}]`: {}", target.named, error.message))
                 })?;
             }
@@ -49,6 +50,26 @@ remind(&target);
         })
         .await
     }
+}
+
+/// The agent has seen the file masked, so an edit must do to it what it would do to that. Otherwise it would break a
+/// secret, and then show it.
+fn replace_around_secrets(call: &Call, file: &[u8], edit: &Edit) -> Result<Vec<u8>> {
+    let Some(seen) = call.masked(file) else { return replace(file, edit, MAX_FILE_BYTES) };
+    let shown =
+        |bytes: &[u8]| call.masked(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned());
+    let as_seen = Edit {
+        old_text: shown(edit.old_text.as_bytes()),
+        new_text: shown(edit.new_text.as_bytes()),
+        ..edit.clone()
+    };
+    let expected = replace(seen.as_bytes(), &as_seen, MAX_FILE_BYTES)?;
+    let edited =
+        replace(file, edit, MAX_FILE_BYTES).ok().filter(|edited| shown(edited).as_bytes() == expected);
+    edited.ok_or_else(|| {
+        let message = format!("`oldText` meets a secret that is shown as {MASK}; match only the text beside it, and enough of that to be unique");
+        CallError::new(ErrorCode::Conflict, message)
+    })
 }
 
 /// The file's bytes, or if it is UTF-16, that encoding and its text as UTF-8.
@@ -92,7 +113,8 @@ fn diff(target: &Target, old: &[u8], new: &[u8]) -> String {
     let path = path.trim_start_matches('/');
     let mut diff = lines.unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string();
     if diff.len() > MAX_DIFF_BYTES {
-        diff.truncate(diff.floor_char_boundary(MAX_DIFF_BYTES));
+        // At a line's end, because half a secret could not be masked.
+        diff.truncate(memchr::memrchr(b'\n', &diff.as_bytes()[..MAX_DIFF_BYTES]).map_or(0, |end| end + 1));
         target.call.notice("diff_truncated", "every edit was made, but only the start of the diff is shown");
     }
     diff

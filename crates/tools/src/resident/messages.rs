@@ -51,13 +51,15 @@ pub enum ToResident {
     Answer(u64, Result<Value, CallError>),
 }
 
-/// The steps of a call that hooks can only judge while it runs.
+/// The steps of a call that the worker can only judge while it runs.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Gates {
     /// Showing a file that the call's input does not name.
     pub reads: bool,
     /// Putting an upload in place.
     pub uploads: bool,
+    /// Cutting or changing text that may hold a secret, which only the worker knows.
+    pub secrets: bool,
 }
 
 /// From the resident, which the worker does not trust.
@@ -115,6 +117,8 @@ pub enum Question {
         /// Whether the input ends there.
         close: bool,
     },
+    /// Answered with the text, its secrets masked.
+    Mask(String),
     /// Answered with `null` if hooks let the call show some of a file.
     MayRead {
         /// The call.

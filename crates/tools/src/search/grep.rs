@@ -55,6 +55,7 @@ fn grep(target: &Target, input: &Grep) -> Result<Matches> {
             let path = target.call.display(file);
             if found.wants(&path) {
                 let mut lines = FileLines {
+                    call: &target.call,
                     matcher: &matcher,
                     path: &path,
                     limit,
@@ -86,6 +87,7 @@ fn count(size: &mut Size, line: &Match) -> Size {
 
 /// One file's lines, until they alone exceed the limit.
 struct FileLines<'a> {
+    call: &'a Call,
     matcher: &'a RegexMatcher,
     path: &'a str,
     limit: usize,
@@ -100,6 +102,9 @@ impl FileLines<'_> {
         let text = if bytes.len() <= MAX_LINE_BYTES {
             String::from_utf8_lossy(bytes).into_owned()
         } else {
+            // Half a secret could not be masked.
+            let masked = self.call.masked(bytes);
+            let bytes = masked.as_ref().map_or(bytes, String::as_bytes);
             let start = self
                 .matcher
                 .find(bytes)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use paddock_protocol::calls::{CallError, CallStatus, Notice, Outcome};
 use paddock_protocol::json;
-use paddock_protocol::tools::{Captured, Download, ToolInput, Upload, is_transfer};
+use paddock_protocol::tools::{Captured, Download, ToolInput, Upload, is_built_in, is_transfer};
 use paddock_sandbox::Pipe;
 use paddock_tools::resident::{Attempt, Gates, ToResident};
 use serde_json::Value;
@@ -21,7 +21,7 @@ use super::blame::Witness;
 use super::pump::Pump;
 use super::{Output, Record};
 use crate::lock;
-use crate::output::Excerpt;
+use crate::output::{Excerpt, Secrets};
 use crate::seat::{Cell, Event, Room};
 
 const STREAM_BYTES: u64 = 256 << 20;
@@ -74,7 +74,8 @@ impl Execution<'_> {
         let (mut outcome, failed_attempt) = self.converse(input).await;
 
         let secrets = &self.room.secrets;
-        outcome.result.iter_mut().for_each(|result| secrets.mask_json(result));
+        let mask = if is_built_in(self.tool) { Secrets::mask_values } else { Secrets::mask_json };
+        outcome.result.iter_mut().for_each(|result| mask(secrets, result));
         let captured = self.finish_streams().await;
         witness.explain(&mut outcome, failed_attempt, captured.as_ref());
         secrets.mask_messages(&mut outcome);
@@ -98,7 +99,7 @@ impl Execution<'_> {
             tool: self.tool.to_owned(),
             input,
             settings,
-            gates: self.gates,
+            gates: Gates { secrets: self.room.secrets.may_be_in_files(), ..self.gates },
         })
         .await;
 

@@ -107,6 +107,7 @@ async fn between_hooks(
             let gates = Gates {
                 reads: shows_files && hooks.guards_reads(),
                 uploads: call.tool == Upload::NAME && hooks.guards_uploads(),
+                ..Gates::default()
             };
             let _gated = record.put_behind(&gate, &call);
             execute(&session.room, record, &call.tool, call.input.to_string(), gates).await

@@ -11,12 +11,17 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Output, Record};
+use crate::output::Secrets;
 use crate::seat::Calls;
 
 const MAX_SLICE_BYTES: usize = 64 << 10;
 
-pub(crate) async fn answer(calls: &Calls, question: Question) -> Result<Value, CallError> {
+pub(crate) async fn answer(calls: &Calls, secrets: &Secrets, question: Question) -> Result<Value, CallError> {
     match question {
+        Question::Mask(mut text) => {
+            secrets.mask_text(&mut text);
+            Ok(text.into())
+        }
         Question::Output { id, stream, offset, wait } => {
             Ok(json::to_value(&output(&*find(calls, &id)?, stream, offset, wait).await))
         }

@@ -1,25 +1,37 @@
 //! Turning mirrors into checkouts. A repository may be hostile, so all of this runs in a sandbox.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use paddock_protocol::RepoUrl;
 use paddock_protocol::calls::Notice;
+use paddock_protocol::link::Question;
 use paddock_repo::{Checkout, scripts};
+use tokio::time::timeout;
 
 use super::Clones;
+use super::place::signature;
 use super::sources::Source;
 use crate::plan::without_logins;
 use crate::seat::{Room, Script};
 
 const TIMEOUT: Duration = Duration::from_mins(30);
+const HUB_TIMEOUT: Duration = Duration::from_secs(10);
+const WORKTREE_TIMEOUT: Duration = Duration::from_mins(1);
 /// Submodules can name each other in a circle.
 const MAX_SUBMODULE_DEPTH: usize = 8;
 const MAX_SUBMODULES: usize = 1000;
 
 impl Clones {
-    /// Brings the checkout in `dir` to the source's start. The error says why it is not to be reused.
-    pub(super) async fn reuse(&self, dir: &Path, source: &Source) -> Result<(), String> {
+    /// Brings the checkout in `dir` to the source's start, and locks it. The error says why it is not to be reused.
+    pub(super) async fn reuse(&self, dir: &Path, source: &Source) -> Result<File, String> {
+        let lock =
+            File::open(dir).ok().filter(|lock| lock.try_lock().is_ok()).ok_or("another worker has it")?;
+        if let Some(claim) = signature(dir) {
+            let is_over = timeout(HUB_TIMEOUT, self.uplink.ask(&claim, &Question::IsOver)).await;
+            matches!(is_over, Ok(Ok(true))).then_some(()).ok_or("another agent has it")?;
+        }
         Checkout::at(dir).ok_or("it is no checkout")?.check_reusable()?;
         if source.update.uses_lfs {
             return Err("it would need the settings and hooks of Git LFS".into());
@@ -27,7 +39,16 @@ impl Clones {
         let room = self.room(vec![dir.to_owned()], std::slice::from_ref(source)).await?;
         let said = room.run(dir, Script::new(scripts::REUSE, &source.words()), TIMEOUT).await;
         room.close().await;
-        Some(said?.trim().to_owned()).filter(|why| !why.is_empty()).map_or(Ok(()), Err)
+        Some(said?.trim().to_owned()).filter(|why| !why.is_empty()).map_or(Ok(lock), Err)
+    }
+}
+
+/// A worktree in the seat's own directories goes with the seat, so this has to run before that ends.
+pub(crate) async fn keep_worktrees(room: &Room) {
+    for dir in room.plan.config.roots.iter().filter(|dir| dir.join(".git/worktrees").is_dir()) {
+        if let Err(why) = room.run(dir, Script::new(scripts::KEEP_WORKTREES, &[]), WORKTREE_TIMEOUT).await {
+            tracing::warn!("could not keep the work in the worktrees of `{}`: {why:?}", dir.display());
+        }
     }
 }
 

@@ -10,7 +10,8 @@ use paddock_repo::{Mirror, scripts};
 use tokio_util::sync::CancellationToken;
 
 use super::Clones;
-use super::yard::{Kind, Place, Tenancy};
+use super::place::{Kind, Place};
+use super::yard::Tenancy;
 use crate::rescue;
 use crate::seat::Script;
 use crate::wipe::wipe;
@@ -39,7 +40,20 @@ impl Clones {
 
     pub(super) async fn remove_clones(&self, tenancy: &mut Tenancy) {
         let mut left = Vec::new();
-        for place in tenancy.record.places.iter().filter(|place| place.kind != Kind::Reused) {
+        for place in tenancy.record.places.iter().filter(|place| place.is_still(&tenancy.claim)) {
+            if place.kind == Kind::Reused {
+                if tenancy.record.is_ready {
+                    let message = format!(
+                        "`{}` stays on {}, with any work that was not pushed",
+                        place.path.display(),
+                        self.plan.config.name
+                    );
+                    self.uplink
+                        .add_epilogue(tenancy.claim.as_str(), Notice::new("checkout_kept", message))
+                        .await;
+                }
+                continue;
+            }
             let saved = if tenancy.record.is_ready {
                 self.save(&tenancy.record.agent, place).await
             } else {
@@ -74,10 +88,7 @@ impl Clones {
             .ok();
     }
 
-    async fn save(&self, agent: &str, Place { path, kind }: &Place) -> Result<Option<Notice>, String> {
-        if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            return Ok(None);
-        }
+    async fn save(&self, agent: &str, Place { path, kind, .. }: &Place) -> Result<Option<Notice>, String> {
         fs::set_permissions(path, fs::Permissions::from_mode(0o700)).map_err(|error| error.to_string())?;
         let plan = Arc::new(self.plan.for_checkouts(vec![path.clone()], []));
         let was_clone = [if *kind == Kind::Clone { "clone".to_owned() } else { String::new() }];

@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod clean_up;
+mod place;
 mod sources;
 mod yard;
 
@@ -18,9 +19,11 @@ use paddock_sandbox::Tier;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::checkouts::keep_worktrees;
+use self::place::{Kind, Place};
 use self::sources::Source;
 pub(crate) use self::yard::Tenancy;
-use self::yard::{Kind, Place, Yard};
+use self::yard::Yard;
 use crate::error::failed;
 use crate::link::Uplink;
 use crate::logins::Tokens;
@@ -96,9 +99,7 @@ impl Clones {
 
     async fn wake(&self, tenancy: &Tenancy, arrival: &Arrival<'_>) -> Result<Prepared, String> {
         let roots: Vec<_> = tenancy.record.places.iter().map(|place| place.path.clone()).collect();
-        if roots.is_empty()
-            || !roots.iter().all(|root| root.symlink_metadata().is_ok_and(|found| found.is_dir()))
-        {
+        if roots.is_empty() || !tenancy.record.places.iter().all(|place| place.is_still(&tenancy.claim)) {
             return Err("the checkouts that the agent had are gone".into());
         }
         let room = self.room(roots, &[]).await?;
@@ -149,11 +150,16 @@ impl Clones {
                 source.mirror.discard().await;
             }
         }
+        let claim = tenancy.claim.clone();
         let ready = checked_out.unwrap_or(Err(STOPPED.into())).and_then(|()| {
             self.yard
                 .change(tenancy, |record| {
                     record.is_ready = true;
-                    Ok(())
+                    record
+                        .places
+                        .iter()
+                        .filter(|place| place.kind != Kind::Empty)
+                        .try_for_each(|place| place.sign(&claim))
                 })
                 .map_err(in_yard)
         });
@@ -165,9 +171,10 @@ impl Clones {
         let (earlier, mut reused) = (tenancy.record.places.len(), None);
         for path in self.yard.reserve(tenancy, &source.url)? {
             match self.reuse(&path, source).await {
-                Ok(()) => {
+                Ok(lock) => {
+                    tenancy.locks.push(lock);
                     self.say(tenancy, "checkout_reused", format!("reused `{}` for {source}", path.display()));
-                    reused = Some(Place { path, kind: Kind::Reused });
+                    reused = Some(Place::new(path, Kind::Reused));
                     break;
                 }
                 Err(why) => self.say(

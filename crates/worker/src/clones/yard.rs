@@ -13,6 +13,8 @@ use paddock_protocol::{ClaimId, RepoUrl};
 use paddock_repo::Checkout;
 use serde::{Deserialize, Serialize};
 
+use super::place::{Kind, Place};
+
 const PREFIX: &str = ".paddock-";
 
 pub(super) struct Yard {
@@ -30,25 +32,12 @@ pub(super) struct Record {
     pub(super) is_ready: bool,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Place {
-    pub(super) path: PathBuf,
-    pub(super) kind: Kind,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Kind {
-    Clone,
-    /// For a request with no repository.
-    Empty,
-    /// It was there before, and stays.
-    Reused,
-}
-
 /// A claim's record, locked.
 pub(crate) struct Tenancy {
     pub(super) claim: ClaimId,
     pub(super) record: Record,
+    /// On the checkouts that it reuses, for workers whose records lie elsewhere.
+    pub(super) locks: Vec<File>,
     file: File,
 }
 
@@ -80,7 +69,7 @@ impl Yard {
         let file = File::options().write(true).create(true).truncate(false).open(self.record_of(claim))?;
         match file.try_lock() {
             Ok(()) if file.metadata()?.nlink() > 0 => {
-                Ok(Some(Tenancy { claim: claim.clone(), record: self.read(claim), file }))
+                Ok(Some(Tenancy { claim: claim.clone(), record: self.read(claim), locks: Vec::new(), file }))
             }
             Ok(()) | Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
@@ -101,12 +90,7 @@ impl Yard {
                 .collect();
             found.push(self.dir.clone());
             found.sort();
-            let taken: Vec<_> = self
-                .claims()
-                .iter()
-                .flat_map(|claim| self.read(claim).places)
-                .map(|place| place.path)
-                .collect();
+            let taken = self.taken();
             found.retain(|dir| {
                 let is_free = taken.iter().all(|other| !other.starts_with(dir) && !dir.starts_with(other));
                 is_free
@@ -115,7 +99,7 @@ impl Yard {
                         .and_then(|checkout| checkout.remote())
                         .is_some_and(|remote| remote.covers(repo))
             });
-            record.places.extend(found.iter().map(|path| Place { path: path.clone(), kind: Kind::Reused }));
+            record.places.extend(found.iter().map(|path| Place::new(path.clone(), Kind::Reused)));
             Ok(found)
         })
     }
@@ -125,15 +109,16 @@ impl Yard {
         let plain = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' };
         let name: String = name.trim_start_matches(['.', '-']).chars().take(50).map(plain).collect();
         self.change(tenancy, |record| {
+            let taken = self.taken();
             let names = (1..).map(|number| {
                 if number == 1 && !name.is_empty() { name.clone() } else { format!("{name}_{number}") }
             });
             let path = names
                 .map(|name| self.base.join(name))
-                .find(|path| path.symlink_metadata().is_err())
+                .find(|path| path.symlink_metadata().is_err() && !taken.contains(path))
                 .unwrap_or_default();
             fs::create_dir(&path)?;
-            record.places.push(Place { path: path.clone(), kind });
+            record.places.push(Place::new(path.clone(), kind));
             Ok(path)
         })
     }
@@ -157,11 +142,15 @@ impl Yard {
         Ok(changed)
     }
 
+    fn taken(&self) -> Vec<PathBuf> {
+        self.claims().iter().flat_map(|claim| self.read(claim).places).map(|place| place.path).collect()
+    }
+
     /// A record that came from elsewhere cannot name a directory outside the yard.
     fn read(&self, claim: &ClaimId) -> Record {
         let bytes = paddock_repo::untrusted::read(&self.record_of(claim), 1 << 20).unwrap_or_default();
         let mut record: Record = serde_json::from_slice(&bytes).unwrap_or_default();
-        record.places.retain(|Place { path, kind }| {
+        record.places.retain(|Place { path, kind, .. }| {
             let is_in = |dir: &Path| path.file_name().is_some_and(|name| *path == dir.join(name));
             if *kind == Kind::Reused { *path == self.dir || is_in(&self.dir) } else { is_in(&self.base) }
         });

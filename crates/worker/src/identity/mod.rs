@@ -28,6 +28,7 @@ use tokio::time::timeout;
 use self::refusal::Refusal;
 use crate::door::Door;
 use crate::link::Uplink;
+use crate::output::Secrets;
 use crate::seat::Room;
 
 const MAX_CONNECTIONS: usize = 8;
@@ -41,18 +42,19 @@ type Response = hyper::Response<Full<Bytes>>;
 pub(crate) struct Identity {
     claim: String,
     uplink: Arc<Uplink>,
+    secrets: Arc<Secrets>,
     tokens: DefaultDirectRateLimiter,
     metadata: DefaultDirectRateLimiter,
 }
 
 impl Identity {
-    pub(crate) fn new(claim: String, uplink: Arc<Uplink>) -> Arc<Self> {
+    pub(crate) fn new(claim: String, uplink: Arc<Uplink>, secrets: Arc<Secrets>) -> Arc<Self> {
         let limit = |a_minute, burst| {
             let [a_minute, burst] =
                 [a_minute, burst].map(|count| NonZeroU32::new(count).expect("it is not zero"));
             RateLimiter::direct(Quota::per_minute(a_minute).allow_burst(burst))
         };
-        Arc::new(Self { claim, uplink, tokens: limit(30, 10), metadata: limit(120, 20) })
+        Arc::new(Self { claim, uplink, secrets, tokens: limit(30, 10), metadata: limit(120, 20) })
     }
 
     /// Serves a room until it closes.
@@ -120,6 +122,7 @@ impl Identity {
         let question = read_request(&body.to_bytes())?;
         self.tokens.check().map_err(|_| Refusal::RATE_LIMITED)?;
         let IdentityToken { token, expires_at } = self.ask(&question).await?;
+        self.secrets.add([token.clone()]);
         Ok(respond(
             StatusCode::OK,
             JSON,

@@ -64,8 +64,20 @@ impl Secrets {
 
     pub(crate) fn mask_json(&self, value: &mut Value) {
         if let Some(finder) = self.finder() {
-            finder.mask_json(value);
+            finder.mask_json(value, true);
         }
+    }
+
+    /// The same, but not the keys, for where those are Paddock's own.
+    pub(crate) fn mask_values(&self, value: &mut Value) {
+        if let Some(finder) = self.finder() {
+            finder.mask_json(value, false);
+        }
+    }
+
+    /// Whether there are any besides the worker's key, and so any that a file may hold.
+    pub(crate) fn may_be_in_files(&self) -> bool {
+        self.finder().is_some_and(|finder| finder.secrets().len() > 1)
     }
 
     fn finder(&self) -> Option<Arc<Finder>> {
@@ -101,13 +113,13 @@ impl Finder {
         }
     }
 
-    fn mask_json(&self, value: &mut Value) {
+    fn mask_json(&self, value: &mut Value, with_keys: bool) {
         match value {
             Value::String(text) => self.mask_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item, with_keys)),
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.mask_json(field));
-                if fields.keys().any(|key| self.find_all(key.as_bytes()).next().is_some()) {
+                fields.values_mut().for_each(|field| self.mask_json(field, with_keys));
+                if with_keys && fields.keys().any(|key| self.find_all(key.as_bytes()).next().is_some()) {
                     let masked = std::mem::take(fields).into_iter().map(|(mut key, field)| {
                         self.mask_text(&mut key);
                         (key, field)

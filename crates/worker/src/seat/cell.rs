@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Calls, Quarters, network};
 use crate::error::failed;
+use crate::output::Secrets;
 use crate::plan::Plan;
 use crate::{Result, WorkerError, call, lock};
 
@@ -49,6 +50,7 @@ impl Cell {
         quarters: &Quarters,
         exported: BTreeMap<String, String>,
         calls: Arc<OnceLock<Calls>>,
+        secrets: Arc<Secrets>,
     ) -> Result<Arc<Self>> {
         let cgroup = Cgroup::create(plan.config.limits)?;
         let mut policy = plan.policy.clone();
@@ -108,7 +110,7 @@ impl Cell {
             sandbox: Some(sandbox).into(),
             ended,
         });
-        tokio::spawn(Arc::clone(&cell).listen(from_resident, calls));
+        tokio::spawn(Arc::clone(&cell).listen(from_resident, calls, secrets));
         Ok(cell)
     }
 
@@ -143,7 +145,12 @@ impl Cell {
         }
     }
 
-    async fn listen(self: Arc<Self>, mut from_resident: ChannelReader, calls: Arc<OnceLock<Calls>>) {
+    async fn listen(
+        self: Arc<Self>,
+        mut from_resident: ChannelReader,
+        calls: Arc<OnceLock<Calls>>,
+        secrets: Arc<Secrets>,
+    ) {
         while let Some(Ok((message, fds))) = self.ended.run_until_cancelled(from_resident.receive()).await {
             match message {
                 FromResident::Streams { id, present } => {
@@ -159,8 +166,10 @@ impl Cell {
                 }
                 FromResident::Ask(number, question) => {
                     let (cell, calls) = (Arc::clone(&self), calls.get().cloned().unwrap_or_default());
+                    let secrets = Arc::clone(&secrets);
                     let reply = async move {
-                        cell.send(ToResident::Answer(number, call::answer(&calls, question).await)).await;
+                        cell.send(ToResident::Answer(number, call::answer(&calls, &secrets, question).await))
+                            .await;
                     };
                     tokio::spawn(self.ended.clone().run_until_cancelled_owned(reply));
                 }

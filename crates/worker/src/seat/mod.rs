@@ -140,8 +140,15 @@ impl Room {
             return Err(crate::WorkerError::NoSandbox("the seat has ended".into()));
         }
         let exported = lock(&self.exported).clone();
-        let cell =
-            Cell::start(&self.plan, self.tier, &self.quarters, exported, Arc::clone(&self.calls)).await?;
+        let cell = Cell::start(
+            &self.plan,
+            self.tier,
+            &self.quarters,
+            exported,
+            Arc::clone(&self.calls),
+            Arc::clone(&self.secrets),
+        )
+        .await?;
         Ok(Arc::clone(slot.insert(cell)))
     }
 

@@ -94,7 +94,8 @@ impl Session {
         self.load_outside_hooks().await;
         self.deliver_secrets().await;
         if self.room.plan.config.abilities.contains(&Ability::Identity) {
-            let identity = Identity::new(self.claim.clone(), Arc::clone(&self.uplink));
+            let identity =
+                Identity::new(self.claim.clone(), Arc::clone(&self.uplink), Arc::clone(&self.room.secrets));
             for room in [&self.room].into_iter().chain(self.guard.get()) {
                 if let Err(error) = identity.offer(room).await {
                     self.complain(
@@ -218,7 +219,7 @@ impl Session {
             });
         let repos: Vec<_> = config.roots.iter().filter_map(|root| Checkout::at(root)?.remote()).collect();
         let mut known = json!({"repos": repos, "confinement": config.confinement(self.room.tier), "mcpServers": json::to_value(&servers.collect::<Vec<_>>())});
-        self.room.secrets.mask_json(&mut known);
+        self.room.secrets.mask_values(&mut known);
         if let (Value::Object(result), Value::Object(known)) = (result, known) {
             result.extend(known);
         }

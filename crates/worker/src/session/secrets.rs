@@ -12,11 +12,11 @@ use crate::seat::Room;
 const MIN_LINE_BYTES: usize = 16;
 
 impl Session {
-    /// Acts on the hub's newest briefing, unless that has been done.
+    /// Acts on the hub's newest briefing, once for each run.
     pub(crate) async fn deliver_secrets(&self) {
         let mut delivered = self.delivered.lock().await;
         let newest = Arc::clone(&lock(&self.newest_briefing));
-        if Arc::ptr_eq(&delivered, &newest) {
+        if delivered.run == newest.run {
             return;
         }
         self.room.secrets.add(
@@ -35,16 +35,31 @@ impl Session {
 
 async fn replace(room: &Room, old: &EnvVars, new: &EnvVars) {
     let gone = old.0.keys().filter(|name| !new.0.contains_key(*name)).map(|name| (name.clone(), None));
-    let changed = new.0.iter().filter(|(name, value)| old.0.get(*name) != Some(value));
     room.change_variables(
-        gone.chain(changed.map(|(name, value)| (name.clone(), Some(value.clone())))).collect(),
+        gone.chain(new.0.iter().map(|(name, value)| (name.clone(), Some(value.clone())))).collect(),
     )
     .await;
 }
 
-/// How a secret shows in output: whole, inside JSON, or a line at a time as from a terminal or `grep`.
+/// How a secret shows in output: whole, quoted by bash or in JSON, from a terminal, or a line at a time.
 fn forms(value: &str) -> Vec<String> {
     let (value, quoted) = (value.trim(), serde_json::Value::from(value.trim()).to_string());
+    let in_json = &quoted[1..quoted.len() - 1];
+    let escape = |unit: u16| {
+        char::from_u32(unit.into())
+            .filter(char::is_ascii)
+            .map_or_else(|| format!("\\u{unit:04x}"), String::from)
+    };
+    let whole = [
+        value.to_owned(),
+        value.replace('\n', "\r\n"),
+        value.replace('\'', r"'\''"),
+        ['\\', '"', '$', '`']
+            .into_iter()
+            .fold(value.to_owned(), |text, special| text.replace(special, &format!("\\{special}"))),
+        in_json.to_owned(),
+        in_json.encode_utf16().map(escape).collect(),
+    ];
     let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_BYTES);
-    [value, &quoted[1..quoted.len() - 1]].into_iter().chain(lines).map(str::to_owned).collect()
+    whole.into_iter().chain(lines.map(str::to_owned)).collect()
 }

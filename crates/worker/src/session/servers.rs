@@ -108,7 +108,7 @@ impl Outfit {
             disabled_servers: room.plan.servers.disabled.clone(),
         };
         let mut masked = json::to_value(&offer);
-        room.secrets.mask_json(&mut masked);
+        room.secrets.mask_values(&mut masked);
         let has_keepsake = !self.keepsake.project_files.is_empty() || !self.keepsake.http_servers.is_empty();
         uplink.offer(
             subject,

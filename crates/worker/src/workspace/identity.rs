@@ -31,7 +31,7 @@ pub(super) fn note_contents(root: &Path) {
 }
 
 /// Tells a directory from one that has replaced it, without writing to it.
-pub(super) fn birthmark(dir: &Path) -> String {
+pub(crate) fn birthmark(dir: &Path) -> String {
     let metadata = fs::metadata(dir).ok();
     let born =
         metadata.as_ref().and_then(|metadata| metadata.created().ok()?.duration_since(UNIX_EPOCH).ok());

@@ -14,6 +14,7 @@ use paddock_protocol::link::{Readiness, Status};
 use paddock_sandbox::Tier;
 
 use self::changes::Baseline;
+pub(crate) use self::identity::birthmark;
 use self::ledger::{Ledger, OpenVisit, Visit};
 use crate::error::failed;
 use crate::link::Uplink;
