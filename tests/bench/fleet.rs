@@ -14,7 +14,8 @@ use crate::timing::Samples;
 const ROUNDS: usize = 200;
 
 pub(crate) fn queue() {
-    let hub = Hub::start();
+    let hub = Hub::on(paddock_tests::Backend::Sqlite, &["--rate-limit", "0"]);
+    hub.set(json!({"maxWaitingPerOwner": 0}));
     let _worker = hub.worker().args(["--label", "size=small"]).start();
     let mut measured = Vec::new();
     for (from, to) in [(0, 100), (100, 100_000)] {

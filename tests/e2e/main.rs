@@ -3,6 +3,7 @@
 
 mod approvals;
 mod calls;
+mod chaos;
 mod clean_up;
 mod client;
 mod clones;
@@ -19,6 +20,7 @@ mod git;
 mod hooks;
 mod identity;
 mod lifecycle;
+mod limits;
 mod link;
 mod logins;
 mod mcp;
@@ -33,7 +35,10 @@ mod processes;
 #[cfg(feature = "python")]
 mod python;
 mod remote_servers;
+#[cfg(feature = "postgres")]
+mod replicas;
 mod reuse;
+mod roles;
 mod routing;
 mod rules;
 mod sandbox;
@@ -43,8 +48,10 @@ mod secrets;
 mod stdio_servers;
 mod store;
 mod team;
+mod tls;
 #[cfg(feature = "toolchains")]
 mod toolchains;
+mod upkeep;
 mod worker_flags;
 
 /// The store that a module's hubs use. The `postgres` suite includes some modules again, with another.

@@ -13,6 +13,8 @@ mod controller;
 mod fleet;
 #[path = "lifecycle.rs"]
 mod lifecycle;
+#[path = "limits.rs"]
+mod limits;
 #[path = "mcp.rs"]
 mod mcp;
 #[path = "remote_servers.rs"]
@@ -32,12 +34,6 @@ use paddock_tests::{Backend, Hub, Postgres, Run, assert_has, binary, repository}
 use serde_json::json;
 
 const BACKEND: Backend = Backend::Postgres;
-
-#[test]
-fn a_second_hub_on_one_database_is_refused() {
-    let hub = Hub::on(BACKEND, &[]);
-    assert_has!(hub.on_store(&["serve", "--listen", "127.0.0.1:0"]).run().stderr, "another hub is running");
-}
 
 #[test]
 fn a_worker_built_outside_the_workspace_queries_postgres_with_a_secret_of_its_own() {

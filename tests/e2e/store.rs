@@ -92,6 +92,7 @@ fn the_index_finds_the_request_that_a_full_scan_would() {
                 .save(&RequestRow {
                     number,
                     agent_id,
+                    owner: paddock_protocol::PrincipalId(1),
                     queue: queue.clone(),
                     slug: String::new(),
                     needs,

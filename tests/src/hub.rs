@@ -22,7 +22,7 @@ pub struct Hub {
     pub api: Api,
     flags: Vec<String>,
     store_flags: [String; 2],
-    _postgres: Option<Postgres>,
+    pub postgres: Option<Postgres>,
     stage: Stage,
 }
 
@@ -32,7 +32,20 @@ impl Hub {
     }
 
     pub fn on(backend: Backend, flags: &[&str]) -> Self {
+        Self::in_stage(Stage::default(), backend, flags)
+    }
+
+    /// One on PostgreSQL that [`another`](Self::another) can join.
+    pub fn first_replica(flags: &[&str]) -> Self {
         let stage = Stage::default();
+        stage.write(
+            "home/.local/share/paddock/hub/encryption.key",
+            "one key for all of the replicas of a test",
+        );
+        Self::in_stage(stage, Backend::Postgres, flags)
+    }
+
+    fn in_stage(stage: Stage, backend: Backend, flags: &[&str]) -> Self {
         let postgres = (backend == Backend::Postgres).then(Postgres::start);
         let store_flags = postgres.as_ref().map_or(["--data-dir".into(), stage.at("hub")], |server| {
             ["--database-url".into(), server.url.clone()]
@@ -46,7 +59,7 @@ impl Hub {
             api,
             flags: flags.iter().map(ToString::to_string).collect(),
             store_flags,
-            _postgres: postgres,
+            postgres,
             stage,
         }
     }
@@ -54,19 +67,24 @@ impl Hub {
     /// Kills the hub, and starts it again on the same port and store.
     pub fn crash_and_restart(&mut self) {
         self.process.kill();
-        // For a moment the port may be some other connection's source, and the database may still hold the old hub's lock.
-        until("the hub is back", || {
-            self.process = self
+        self.process = self.another(self.address());
+    }
+
+    /// Another process with the same store and flags.
+    pub fn another(&self, address: &str) -> Process {
+        // For a moment the port may be some other connection's source.
+        crate::eventually("a hub has started", || {
+            let mut process = self
                 .stage
-                .paddock(["serve", "--listen", self.address()])
+                .paddock(["serve", "--listen", address])
                 .args(&self.store_flags)
                 .args(&self.flags)
                 .start();
             until("the hub starts or fails", || {
-                !self.process.is_running() || self.process.log().contains("listening on")
+                !process.is_running() || process.log().contains("listening on")
             });
-            self.process.is_running()
-        });
+            process.is_running().then_some(process)
+        })
     }
 
     pub fn address(&self) -> &str {

@@ -3,6 +3,7 @@
 
 mod agent;
 mod api;
+pub mod chaos;
 mod git_server;
 mod hub;
 mod origin;

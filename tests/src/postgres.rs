@@ -16,6 +16,8 @@ use crate::{Process, Run, eventually, require, until};
 pub struct Postgres {
     pub url: String,
     server: Process,
+    /// Starts it again.
+    command: Command,
     _dir: TempDir,
 }
 
@@ -41,22 +43,34 @@ impl Postgres {
             .succeed();
 
         // It cannot pick a port itself, and another test may take the one that was free.
-        let (server, port) = eventually("PostgreSQL has a port", || {
+        let (server, port, command) = eventually("PostgreSQL has a port", || {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-            let mut server = command("postgres")
-                .args(["-h", "127.0.0.1", "-k", "", "-F", "-p", &port, "-c", "shared_buffers=16MB"])
-                .start();
-            until("PostgreSQL starts or fails", || {
-                !server.is_running() || server.log().contains("ready to accept connections")
-            });
-            server.is_running().then_some((server, port))
+            let mut command = command("postgres");
+            command.args(["-h", "127.0.0.1", "-k", "", "-F", "-p", &port, "-c", "shared_buffers=16MB"]);
+            Some((try_start(&mut command)?, port, command))
         });
         Self {
             url: format!("postgres://paddock:test-password@127.0.0.1:{port}/postgres?sslmode=disable"),
             server,
+            command,
             _dir: dir,
         }
     }
+
+    /// Stops it without letting it finish anything, and starts it again.
+    pub fn crash_and_restart(&mut self) {
+        self.server.signal(Signal::SIGQUIT);
+        self.server.exit_code();
+        self.server = eventually("PostgreSQL is back", || try_start(&mut self.command));
+    }
+}
+
+fn try_start(command: &mut Command) -> Option<Process> {
+    let mut server = command.start();
+    until("PostgreSQL starts or fails", || {
+        !server.is_running() || server.log().contains("ready to accept connections")
+    });
+    server.is_running().then_some(server)
 }
 
 impl Drop for Postgres {

@@ -1,4 +1,4 @@
-//! Development tasks: `cargo xtask ci` and `cargo xtask bench`.
+//! Development tasks: `cargo xtask ci`, `bench` and `chaos`.
 
 use std::path::Path;
 use std::process::Command;
@@ -20,6 +20,12 @@ enum Task {
         /// Only these: calls, hooks, mcp, streams, masking, clones, search, queue, controller
         sections: Vec<String>,
     },
+    /// Make calls while things break, and check that none ran twice and nothing was lost
+    #[command(disable_help_flag = true)]
+    Chaos {
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -37,14 +43,17 @@ fn main() -> anyhow::Result<()> {
             test.arg(suites);
             run(test)
         }
-        Task::Bench { sections } => {
-            // Built for the whole workspace, the benchmark lands beside the binaries that it times.
-            run(cargo("build --release --workspace --bins"))?;
-            let mut bench = Command::new(std::env::current_exe()?.with_file_name("../release/bench"));
-            bench.args(sections);
-            run(bench)
-        }
+        Task::Bench { sections } => run_released("bench", sections),
+        Task::Chaos { flags } => run_released("chaos", flags),
     }
+}
+
+/// Built for the whole workspace, a program lands beside the binaries that it drives.
+fn run_released(name: &str, args: Vec<String>) -> anyhow::Result<()> {
+    run(cargo("build --release --workspace --bins"))?;
+    let mut program = Command::new(std::env::current_exe()?.with_file_name("../release").join(name));
+    program.args(args);
+    run(program)
 }
 
 fn cargo(args: &str) -> Command {

@@ -81,6 +81,7 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
     );
     let hub = tokio::spawn(serve::serve(
         listener,
+        None,
         Hub::start(store, hub_config).await?,
         hub_stopping.clone().cancelled_owned(),
     ));

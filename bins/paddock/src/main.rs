@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+mod backup;
 mod bootstrap;
 mod dev;
 mod document;
@@ -13,6 +14,7 @@ mod login;
 mod mcp;
 mod place;
 mod pools;
+mod replicas;
 mod secrets;
 mod serve;
 mod servers;
@@ -52,6 +54,11 @@ enum Command {
     /// List and add members, on the hub's machine
     #[command(after_help = "Example:\n  paddock members add dev@example.com")]
     Members(keys::MemberFlags),
+    /// Copy a hub's store and its encryption key, also while it runs
+    #[command(
+        after_help = "Example:\n  paddock backup /backups/monday --data-dir /var/lib/paddock\n  paddock serve --data-dir /backups/monday"
+    )]
+    Backup(backup::Flags),
     /// Run one command on a worker
     #[command(after_help = "Example:\n  paddock exec --pool gpu -- nvidia-smi")]
     Exec(exec::Flags),
@@ -117,7 +124,8 @@ async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> 
     match command {
         Command::Dev(flags) => return Box::pin(dev::run(*flags, registry)).await,
         Command::Exec(flags) => return exec::run(flags).await,
-        Command::Serve(flags) => serve::run(flags).await?,
+        Command::Serve(flags) => Box::pin(serve::run(flags)).await?,
+        Command::Backup(flags) => backup::run(flags).await?,
         Command::Keys(flags) => keys::run(flags).await?,
         Command::Members(flags) => keys::run_members(flags).await?,
         Command::Agents(flags) => agents::run(flags).await?,

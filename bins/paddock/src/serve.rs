@@ -9,13 +9,14 @@ use anyhow::Context;
 use clap::builder::FalseyValueParser;
 use clap::{Args, value_parser};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use paddock_api::Tls;
 use paddock_cli::Usage;
 use paddock_hub::{Config, Hub};
 use paddock_net::{Proxies, Route};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::store_flags::StoreFlags;
-use crate::{bootstrap, hub_config};
+use crate::{bootstrap, hub_config, replicas};
 
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 /// Enough for a whole fleet to reconnect at once. The kernel may cap it.
@@ -29,6 +30,21 @@ pub(crate) struct Flags {
     /// Where callers reach the hub, if that is not where it listens
     #[arg(long, value_name = "URL")]
     public_url: Option<String>,
+    /// Serve HTTPS with this PEM certificate chain. Both files are read again when they change
+    #[arg(long, value_name = "PATH", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, value_name = "PATH", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Where other replicas on the same PostgreSQL reach this one. Default: any port at the --listen address
+    #[arg(long, env = "PADDOCK_REPLICA_ADDRESS", value_name = "IP:PORT")]
+    replica_address: Option<SocketAddr>,
+    /// How long results, timelines and unused agents are kept; 0 for ever
+    #[arg(long, value_name = "SECONDS", default_value_t = 2_592_000)]
+    retention: u32,
+    /// The most requests a second of one member or service account; 0 for no limit
+    #[arg(long, value_name = "COUNT", default_value_t = 2000, value_parser = value_parser!(u32).range(..=1_000_000))]
+    rate_limit: u32,
     /// Serve plain HTTP off loopback, behind something that ends TLS
     #[arg(long, env = "PADDOCK_ALLOW_PLAINTEXT", value_parser = FalseyValueParser::new())]
     allow_plaintext: bool,
@@ -65,9 +81,16 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
         .ok();
-    let (listener, url) = bind(&flags.listen, flags.allow_plaintext).await?;
+    let tls = flags
+        .tls_cert
+        .zip(flags.tls_key)
+        .map(|(chain, key)| Tls::from_files(chain, key))
+        .transpose()
+        .map_err(Usage::new)?;
+    let (listener, url) = bind(&flags.listen, flags.allow_plaintext || tls.is_some()).await?;
+    let url = if tls.is_some() { url.replacen("http", "https", 1) } else { url };
     let store = flags.store.open().await?;
-    let _lock = store.lock_for_hub().await?;
+    let lock = store.lock_for_hub().await?;
     if let Some(keys) = keys {
         paddock_credentials::replace_keys(&store, "bootstrap", keys, crate::keys::now()).await?;
     }
@@ -83,19 +106,29 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     (config.vault, config.discards_unreadable, config.route) =
         (flags.store.vault()?, flags.discard_unreadable_secrets, route);
     config.token_sources = token_sources;
+    (config.retention, config.rate_limit) = (Duration::from_secs(flags.retention.into()), flags.rate_limit);
+    let stop = async { _ = stop.await };
+    if lock.is_none() {
+        let front = replicas::Front { listener, tls, url };
+        return replicas::serve(front, flags.replica_address, store, config, stop).await;
+    }
     let hub = Hub::start(store, config).await?;
     tracing::info!("listening on {url}");
-    serve(listener, hub, async { _ = stop.await }).await;
+    serve(listener, tls, hub, stop).await;
     Ok(())
 }
 
-pub(crate) async fn serve(listener: TcpListener, hub: Hub, stop: impl Future<Output = ()>) {
-    let router = paddock_api::router(hub.clone()).merge(paddock_mcp::router(hub.clone()));
+pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, hub: Hub, stop: impl Future<Output = ()>) {
+    let router = router(&hub);
     let stop_hub = async move {
         stop.await;
         hub.stop();
     };
-    paddock_api::serve(listener, router, stop_hub).await;
+    paddock_api::serve(listener, tls, router, stop_hub).await;
+}
+
+pub(crate) fn router(hub: &Hub) -> axum::Router {
+    paddock_api::router_with(hub.clone(), paddock_mcp::router(hub.clone()))
 }
 
 /// The way out of the hub, by the host's proxy.
@@ -117,7 +150,7 @@ pub(crate) async fn bind(address: &str, allow_plaintext: bool) -> anyhow::Result
         ))
     })?;
     if !resolved.ip().is_loopback() && !allow_plaintext {
-        return Err(Usage::new(format!("refusing to serve plain HTTP on {resolved}, where keys would cross the network; end TLS in front of the hub and pass --allow-plaintext")).into());
+        return Err(Usage::new(format!("refusing to serve plain HTTP on {resolved}, where keys would cross the network; pass --tls-cert and --tls-key, or end TLS in front of the hub and pass --allow-plaintext")).into());
     }
     let listen = || {
         let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;

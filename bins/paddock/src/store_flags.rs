@@ -34,6 +34,12 @@ impl StoreFlags {
         }
     }
 
+    /// Where the store is, unless that is PostgreSQL.
+    pub(crate) fn sqlite_dir(&self) -> Result<Option<PathBuf>, Usage> {
+        let has_url = self.database_url.as_ref().is_some_and(|url| !url.expose_secret().is_empty());
+        (!has_url).then(|| self.data_dir.clone().map_or_else(|| default_dir("hub"), Ok)).transpose()
+    }
+
     /// The key in `PADDOCK_ENCRYPTION_KEY`, or else the one in the data directory.
     pub(crate) fn vault(&self) -> anyhow::Result<Vault> {
         match (

@@ -103,6 +103,7 @@ impl Flags {
         let mut config = self.seats.clone().config(self.hub.endpoint()?, self.credential()?, data_dir)?;
         config.pool = self.pool()?;
         config.waits_for_hub = self.wait;
+        config.ca_file.clone_from(&self.hub.ca_file);
         let asked = [
             (Ability::Clone, self.clone_git_repos),
             (Ability::ScmTokens, self.mint_scm_token),

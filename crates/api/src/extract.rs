@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use paddock_hub::{Caller, Hub};
+use paddock_hub::{Caller, Hub, HubError};
 use paddock_protocol::hooks::Event;
 use paddock_protocol::team::Holder;
 use paddock_protocol::{AgentId, CallId, RunId, WorkerId, config_file, json};
@@ -32,8 +32,10 @@ impl FromRequestParts<Hub> for Auth {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, hub: &Hub) -> Result<Self> {
-        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        Ok(Self(hub.authenticate_header(header).await?))
+        match parts.extensions.remove::<Result<Caller, HubError>>() {
+            Some(admitted) => Ok(Self(admitted?)),
+            None => Ok(Self(hub.authenticate_header(None).await?)),
+        }
     }
 }
 

@@ -12,17 +12,20 @@
 //! let config = Config::new(&format!("http://{}", listener.local_addr()?));
 //! let hub = Hub::start(Store::sqlite(&dir.path().join("hub.db")).await?, config).await?;
 //! # let until = async {};
-//! paddock_api::serve(listener, paddock_api::router(hub), until).await;
+//! paddock_api::serve(listener, None, paddock_api::router(hub), until).await;
 //! # Ok(())
 //! # }
 //! ```
 
+mod admission;
 mod error;
 mod extract;
 mod openapi;
 mod reply;
 mod routes;
 mod server;
+mod tls;
 
-pub use routes::{openapi, router};
-pub use server::serve;
+pub use routes::{openapi, router, router_with};
+pub use server::{Connection, Socket, accept, converse, serve};
+pub use tls::{Tls, TlsError};

@@ -1,12 +1,14 @@
 //! The hub's one error type. Faces turn it into a reply in one place.
 
+use std::sync::Arc;
+
 use paddock_credentials::{IdentifyError, VaultError};
 use paddock_protocol::Invalid;
 use paddock_protocol::calls::{CallError, ErrorCode};
 use paddock_store::StoreError;
 
 /// A refusal or failure, in words that are safe to show to the caller.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct HubError {
     /// The broad kind.
@@ -16,7 +18,7 @@ pub struct HubError {
     /// For people: the cause and the next step.
     pub message: String,
     #[source]
-    cause: Option<Box<StoreError>>,
+    cause: Option<Arc<StoreError>>,
 }
 
 /// The broad kinds of [`HubError`].
@@ -36,7 +38,7 @@ pub enum Fault {
     Gone,
     /// Past a stated limit.
     TooLarge,
-    /// Past a stated rate. It works again within two seconds.
+    /// Past a stated rate or quota. It is worth trying again in two seconds.
     TooOften,
     /// It may work later.
     Unavailable,
@@ -74,8 +76,12 @@ impl HubError {
 
 impl From<StoreError> for HubError {
     fn from(cause: StoreError) -> Self {
-        let error = Fault::Internal.error("internal_error", "the hub's store failed; its log has the cause");
-        Self { cause: Some(Box::new(cause)), ..error }
+        let error = match cause {
+            StoreError::Full => Fault::Unavailable.error("disk_full", cause.to_string()),
+            StoreError::Deposed => Self::stopping(),
+            _ => Fault::Internal.error("internal_error", "the hub's store failed; its log has the cause"),
+        };
+        Self { cause: Some(Arc::new(cause)), ..error }
     }
 }
 

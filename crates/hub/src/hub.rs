@@ -17,6 +17,7 @@ use crate::change::{Backlog, Change};
 use crate::rates::Rates;
 use crate::relay::{Peers, Progress, Watchers};
 use crate::servers::Remotes;
+use crate::traffic::Traffic;
 use crate::{Caller, Fault, Result};
 
 /// How a hub behaves.
@@ -31,6 +32,10 @@ pub struct Config {
     pub request_lifetime: Duration,
     /// A claim whose worker has not connected after this long fails.
     pub claim_timeout: Duration,
+    /// How long results, timelines and unused agents are kept. Zero is for ever.
+    pub retention: Duration,
+    /// The most requests a second of one principal, which may send ten seconds' worth at once. Zero is no limit.
+    pub rate_limit: u32,
     /// What encrypts secret settings. Without a key, none can be stored.
     pub vault: Vault,
     /// Whether to start by deleting those that were encrypted with another key, in place of refusing to start.
@@ -49,6 +54,8 @@ impl Config {
             worker_grace: Duration::from_mins(1),
             request_lifetime: Duration::from_hours(24),
             claim_timeout: Duration::from_mins(10),
+            retention: Duration::from_hours(30 * 24),
+            rate_limit: 2000,
             vault: Vault::default(),
             discards_unreadable: false,
             route: Route::default(),
@@ -70,6 +77,7 @@ pub(crate) struct Shared {
     pub(crate) offer_watchers: Watchers<String, ()>,
     pub(crate) remotes: Remotes,
     pub(crate) rates: Rates,
+    pub(crate) traffic: Traffic,
     /// Held while signing keys are made, which takes too long for the writer's turn.
     pub(crate) making_keys: tokio::sync::Mutex<()>,
     pub(crate) backlog: Mutex<Backlog>,
@@ -86,6 +94,7 @@ impl Hub {
         let newest_event = store.read().await?.last_number::<QueueEventRow>().await?;
         let hub = Self(Arc::new(Shared {
             store,
+            traffic: Traffic::new(config.rate_limit),
             config,
             peers: Peers::default(),
             watchers: Watchers::default(),
@@ -102,6 +111,7 @@ impl Hub {
         let mut change = Change::begin(&hub).await?;
         change.check_vault().await?;
         change.store.await_all_workers(change.now + hub.0.config.worker_grace).await?;
+        change.make_up_for_absence().await?;
         if change.store.pool(None, &PoolName::default(), "").await?.is_none() {
             change.register_pool(None, RegisterPool::team(PoolName::default(), None)).await?;
         }

@@ -41,6 +41,7 @@ mod secrets;
 mod servers;
 mod sessions;
 mod team;
+mod traffic;
 
 pub use caller::Caller;
 pub use calls::{FileDownload, FileUpload};
@@ -52,5 +53,6 @@ pub use paddock_credentials::Vault;
 pub use paddock_forge::TokenSource;
 pub use relay::{InputStream, OutputStream};
 pub use sessions::{Seating, Session, SessionWatch};
+pub use traffic::Permit;
 
 type Result<T, E = HubError> = std::result::Result<T, E>;

@@ -183,3 +183,6 @@ mod tests {
         assert_eq!(began.elapsed(), SILENCE);
     }
 }
+
+#[cfg(test)]
+mod simulation;

@@ -73,6 +73,7 @@ impl From<HubError> for Refusal {
             Fault::NotFound if error.code == "session_not_found" => {
                 (Code::InvalidRequest, StatusCode::NOT_FOUND)
             }
+            Fault::TooOften => (Code::TryAgain, StatusCode::TOO_MANY_REQUESTS),
             Fault::Unavailable => (Code::TryAgain, StatusCode::SERVICE_UNAVAILABLE),
             Fault::Internal => {
                 tracing::error!(error = &error as &dyn std::error::Error, "an MCP request failed");

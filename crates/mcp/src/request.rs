@@ -25,7 +25,11 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) async fn read(hub: &Hub, head: Parts) -> Result<Self, Refusal> {
         check_origin(hub, &head.headers)?;
-        let caller = hub.authenticate_header(text(&head.headers, header::AUTHORIZATION.as_str())).await?;
+        // The API's router has admitted the request already, if this face is served through it.
+        let caller = match head.extensions.get::<Result<Caller, paddock_hub::HubError>>() {
+            Some(admitted) => admitted.clone()?,
+            None => hub.authenticate_header(text(&head.headers, header::AUTHORIZATION.as_str())).await?,
+        };
         let (mut new, mut agent, mut name, mut holds) = (NewAgent::default(), None, None, false);
         let mut starting_ref = None;
         for (key, value) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())

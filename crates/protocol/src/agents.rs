@@ -205,7 +205,7 @@ spelled! {
         AllBusy = "all_busy",
         /// The workers that match hold another agent's changes.
         WorkersSpent = "workers_spent",
-        /// The pool has as many workers as its controller allows.
+        /// The pool has as many workers as its controller allows, or its owner as many as the team does.
         AtCapacity = "at_capacity",
         /// A controller is starting a worker.
         Starting = "starting",

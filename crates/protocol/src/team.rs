@@ -111,6 +111,10 @@ pub struct Settings {
     pub turn_timeout_seconds: u32,
     /// A call that a hook wants approved is denied after this long.
     pub approval_timeout_seconds: u32,
+    /// The most requests that one member or service account may have waiting. 0 is no limit.
+    pub max_waiting_per_owner: u32,
+    /// The most pool workers that one may hold or be queued for. Its further requests are held back. 0 is no limit.
+    pub max_seats_per_owner: u32,
     /// The pool of a request that names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_pool: Option<PoolName>,
@@ -128,6 +132,8 @@ impl Default for Settings {
             public_artifacts: false,
             turn_timeout_seconds: 900,
             approval_timeout_seconds: 3600,
+            max_waiting_per_owner: 10_000,
+            max_seats_per_owner: 0,
             default_pool: None,
         }
     }

@@ -3,6 +3,16 @@
 
 CREATE TABLE settings (id BIGINT PRIMARY KEY, document TEXT NOT NULL);
 
+CREATE TABLE leader (
+    id BIGINT PRIMARY KEY,
+    term BIGINT NOT NULL,
+    beat BIGINT NOT NULL,
+    address TEXT,
+    certificate TEXT NOT NULL,
+    ticket TEXT NOT NULL,
+    key_id TEXT NOT NULL
+);
+
 CREATE TABLE principals (
     id BIGINT PRIMARY KEY,
     is_member BIGINT NOT NULL,
@@ -83,6 +93,7 @@ CREATE TABLE agents (
     updated_at BIGINT NOT NULL
 );
 CREATE INDEX agents_by_owner ON agents (owner, number);
+CREATE INDEX resting_agents ON agents (updated_at) WHERE status <> 'ACTIVE';
 
 CREATE TABLE runs (
     number BIGINT PRIMARY KEY,
@@ -113,6 +124,7 @@ CREATE INDEX timeline_by_agent ON timeline (agent_id, number);
 CREATE TABLE requests (
     number BIGINT PRIMARY KEY,
     agent_id TEXT NOT NULL UNIQUE,
+    owner BIGINT NOT NULL,
     queue TEXT COLLATE "C" NOT NULL,
     slug TEXT NOT NULL,
     needs TEXT COLLATE "C",
@@ -122,10 +134,20 @@ CREATE TABLE requests (
     deadline BIGINT NOT NULL
 );
 CREATE INDEX requests_by_queue ON requests (queue, number);
+CREATE INDEX requests_by_owner ON requests (owner);
 CREATE INDEX requests_by_repo ON requests (slug, number);
 CREATE INDEX requests_by_needs ON requests (queue, needs, number);
 CREATE INDEX requests_by_needs_but_repos ON requests (queue, needs_but_repos, number);
 CREATE INDEX requests_by_deadline ON requests (deadline);
+
+CREATE TABLE held_requests (
+    agent_id TEXT PRIMARY KEY,
+    number BIGINT NOT NULL,
+    owner BIGINT NOT NULL,
+    deadline BIGINT NOT NULL
+);
+CREATE INDEX held_requests_by_owner ON held_requests (owner, number);
+CREATE INDEX held_requests_by_deadline ON held_requests (deadline);
 
 CREATE TABLE queue_events (
     number BIGINT PRIMARY KEY,
@@ -204,6 +226,7 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_agent ON calls (agent_id, number);
 CREATE INDEX live_calls ON calls (agent_id) WHERE status IN ('queued', 'running');
+CREATE INDEX kept_results ON calls (created_at) WHERE body <> '';
 CREATE INDEX calls_by_deadline ON calls (deadline) WHERE deadline IS NOT NULL;
 
 CREATE TABLE sealed (

@@ -28,8 +28,21 @@ pub enum StoreError {
     #[error("the store holds an unreadable value in `{0}`")]
     Unreadable(&'static str),
     /// Another hub has the store.
-    #[error("another hub is running on this store; stop it, or pass another --data-dir or --database-url")]
+    #[error(
+        "another hub is running on this store; stop it, or pass another --data-dir. Replicas need --database-url"
+    )]
     InUse,
+    /// Another replica has taken over.
+    #[error("another replica leads now; try again")]
+    Deposed,
+    /// There is no room for a write.
+    #[error(
+        "the disk of the hub's store is full; nothing was changed, and it works again once there is room"
+    )]
+    Full,
+    /// Only SQLite can be copied.
+    #[error("back PostgreSQL up with `pg_dump`, and keep the hub's encryption key with the dump")]
+    NotCopyable,
     /// A later version of Paddock has migrated the store.
     #[error("the store has format {found}, but this version reads only up to {known}; upgrade Paddock")]
     TooNew {
@@ -42,6 +55,14 @@ pub enum StoreError {
 
 impl StoreError {
     pub(crate) fn statement(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Statement(Box::new(cause))
+        let any: &dyn std::error::Error = &cause;
+        let in_sqlite = any.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+        let in_postgres = any
+            .downcast_ref()
+            .and_then(sqlx::Error::as_database_error)
+            .and_then(sqlx::error::DatabaseError::code);
+        let is_full = in_sqlite == Some(rusqlite::ErrorCode::DiskFull)
+            || in_postgres.is_some_and(|code| code == "53100");
+        if is_full { Self::Full } else { Self::Statement(Box::new(cause)) }
     }
 }

@@ -29,6 +29,7 @@ mod session;
 mod sqlite;
 mod tables;
 
+use std::fs::File;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
@@ -43,7 +44,7 @@ use sqlite::Sqlite;
 
 /// A handle to the database. Clones share it.
 #[derive(Clone)]
-pub struct Store(Backend);
+pub struct Store(Backend, Option<i64>);
 
 #[derive(Clone)]
 enum Backend {
@@ -54,23 +55,32 @@ enum Backend {
 impl Store {
     /// Opens or creates the SQLite database at `path`, and brings its schema up to date.
     pub async fn sqlite(path: &Path) -> Result<Self, StoreError> {
-        migrations::apply(Self(Backend::Sqlite(Sqlite::open(path)?))).await
+        migrations::apply(Self(Backend::Sqlite(Sqlite::open(path)?), None)).await
     }
 
     /// Connects to the PostgreSQL database at `url`, and brings its schema up to date.
     pub async fn postgres(url: &str) -> Result<Self, StoreError> {
-        migrations::apply(Self(Backend::Postgres(Postgres::connect(url).await?))).await
+        migrations::apply(Self(Backend::Postgres(Postgres::connect(url).await?), None)).await
     }
 
-    /// Marks this process as the store's one hub, until the result is dropped. A second would not find the first's links.
-    pub async fn lock_for_hub(&self) -> Result<HubLock, StoreError> {
-        let held: Option<Box<dyn Send>> = match &self.0 {
-            Backend::Sqlite(sqlite) => sqlite.lock_for_hub().await?.map(|file| Box::new(file) as _),
-            Backend::Postgres(postgres) => {
-                postgres.lock_for_hub().await?.map(|connection| Box::new(connection) as _)
-            }
-        };
-        held.map(|held| HubLock { _held: held }).ok_or(StoreError::InUse)
+    /// Marks this process as the store's one hub, until the file is dropped. Gives nothing for a store that replicas
+    /// can share, where they use [`Session::leader`] instead.
+    pub async fn lock_for_hub(&self) -> Result<Option<File>, StoreError> {
+        match &self.0 {
+            Backend::Sqlite(sqlite) => sqlite.lock_for_hub().await?.ok_or(StoreError::InUse).map(Some),
+            Backend::Postgres(_) => Ok(None),
+        }
+    }
+
+    /// A handle that begins no transaction once the leader's term is another.
+    pub fn fenced(&self, term: i64) -> Self {
+        Self(self.0.clone(), Some(term))
+    }
+
+    /// Writes all that is committed to a new file. Others can go on writing meanwhile.
+    pub async fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
+        let Backend::Sqlite(_) = self.0 else { return Err(StoreError::NotCopyable) };
+        self.read().await?.execute("VACUUM INTO $1", &[&path.display().to_string()]).await
     }
 
     /// A session for reading. Drop it before you ask for another: SQLite has one connection.
@@ -83,16 +93,15 @@ impl Store {
 
     /// Waits for the writer's turn. Dropping the transaction rolls it back.
     pub async fn begin(&self) -> Result<Transaction, StoreError> {
-        Ok(Transaction(match &self.0 {
+        let mut session = match &self.0 {
             Backend::Sqlite(sqlite) => Session::from(sqlite.begin().await?),
             Backend::Postgres(postgres) => Session::from(postgres.begin().await?),
-        }))
+        };
+        if self.1.is_some() && session.term().await? != self.1 {
+            return Err(StoreError::Deposed);
+        }
+        Ok(Transaction(session))
     }
-}
-
-/// See [`Store::lock_for_hub`].
-pub struct HubLock {
-    _held: Box<dyn Send>,
 }
 
 /// What a commit has to survive.

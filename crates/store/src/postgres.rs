@@ -1,6 +1,7 @@
 //! PostgreSQL. Writers take turns through an advisory lock, as they do through SQLite's file lock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgPool, PgPoolOptions, PgRow};
@@ -11,9 +12,10 @@ use crate::StoreError;
 use crate::column::Value;
 use crate::record::Row;
 
-/// The two locks have arbitrary numbers, which no other user of the database is likely to pick.
-const BEGIN: &str = "BEGIN; SELECT pg_advisory_xact_lock(31632281067152235)";
-const LOCK_FOR_HUB: &str = "SELECT pg_try_advisory_lock(31632281067152236)";
+/// The lock's number is arbitrary. A replica that freezes while it has the turn loses it.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock(31632281067152235)";
+/// How long a request waits for a database that is away.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Postgres {
@@ -28,22 +30,16 @@ impl Postgres {
         // A pool would retry for half a minute and then report only that it timed out.
         options.connect().await.map_err(failed)?;
         Ok(Self {
-            pool: PgPoolOptions::new().max_connections(8).connect_lazy_with(options),
+            pool: PgPoolOptions::new()
+                .max_connections(8)
+                .acquire_timeout(PATIENCE)
+                .connect_lazy_with(options),
             turn: Arc::default(),
         })
     }
 
     pub(crate) async fn read(&self) -> Result<Connection, StoreError> {
         Ok(Connection::Reader(Box::pin(self.pool.acquire()).await.map_err(StoreError::statement)?))
-    }
-
-    pub(crate) async fn lock_for_hub(&self) -> Result<Option<PgConnection>, StoreError> {
-        let mut connection = self.pool.acquire().await.map_err(StoreError::statement)?.detach();
-        let is_free: bool = sqlx::query_scalar(LOCK_FOR_HUB)
-            .fetch_one(&mut connection)
-            .await
-            .map_err(StoreError::statement)?;
-        Ok(is_free.then_some(connection))
     }
 
     pub(crate) async fn begin(&self) -> Result<Connection, StoreError> {

@@ -56,6 +56,8 @@ pub struct Config {
     pub hidden: Vec<PathBuf>,
     /// What seats may reach over the network.
     pub network: Network,
+    /// A PEM file of CAs for seats and clones to trust, besides the system's.
+    pub ca_file: Option<PathBuf>,
     /// What a seat's commands may use.
     pub limits: Limits,
     /// The operator's logins that seats get.
@@ -96,6 +98,7 @@ impl Config {
             allow_write: Vec::new(),
             hidden: Vec::new(),
             network: Network::Host,
+            ca_file: None,
             limits: Limits::default(),
             logins: Vec::new(),
             environment: BTreeMap::new(),

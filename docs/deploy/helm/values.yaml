@@ -3,18 +3,31 @@ image: ""
 pool: default
 
 keys:
-  # A Secret of your own, with `service-account` and, if the hub is enabled, `bootstrap` (see --bootstrap-keys-file).
+  # A Secret of your own, with `service-account` and, if the hub is enabled, `bootstrap` (see --bootstrap-keys-file)
+  # and `encryption-key`.
   # Without it the chart makes keys once and keeps them across upgrades.
   existingSecret: ""
 
 hub:
   # For a second pool, install again with this off, `controller.endpoint` and `keys.existingSecret`.
   enabled: true
+  # A Secret whose `url` is a postgres:// URL. Without it, the hub keeps SQLite on a volume.
+  databaseSecret: ""
+  # More than one needs `databaseSecret`.
+  replicas: 1
+  # A kubernetes.io/tls Secret for RELEASE-hub.NAMESPACE.svc. Name its CA in `network.caConfigMap`.
+  tlsSecret: ""
   storage: 10Gi
   storageClassName: ""
   extraArgs: []
   resources:
     requests: {cpu: 250m, memory: 256Mi}
+
+network:
+  # A Secret with HTTPS_PROXY, HTTP_PROXY and NO_PROXY, for the hub and the workers. NO_PROXY should have `.svc`.
+  proxySecret: ""
+  # A ConfigMap whose `ca.crt` has more CAs to trust, in every Pod and every seat.
+  caConfigMap: ""
 
 controller:
   # Leases keep the counts exact with any number.

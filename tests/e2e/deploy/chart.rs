@@ -110,3 +110,46 @@ fn it_installs_under_restricted_and_its_controller_creates_and_deletes_the_right
         || matches!(&cluster.get("pods")["items"].as_array().unwrap()[..], [pod] if pod["metadata"]["uid"] == seen[3]),
     );
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+fn replicas_on_postgresql_serve_tls_to_workers_that_have_the_proxy_and_the_ca() {
+    let (cluster, database) = (Cluster::start(), paddock_tests::Postgres::start());
+    let (authority, stage) = (crate::tls::Authority::new(), &cluster.stage);
+    assert_has!(helm(&cluster, "hub.replicas=2").run().stderr, "needs `hub.databaseSecret`");
+    let [chain, key] = authority.issue();
+    for object in [
+        format!("secret generic database --from-literal url={}", database.url),
+        format!("secret tls tls --cert {chain} --key {key}"),
+        "secret generic proxy --from-literal HTTPS_PROXY=http://127.0.0.1:1".to_owned(),
+        format!("configmap ca --from-file ca.crt={}", authority.file()),
+    ] {
+        cluster.kubectl(&format!("create {object}")).succeed();
+    }
+    helm(&cluster, "hub.replicas=2,hub.databaseSecret=database,hub.tlsSecret=tls,network.proxySecret=proxy,network.caConfigMap=ca").succeed();
+    assert_eq!(cluster.count("persistentvolumeclaims"), 0);
+
+    let mut kubelet = Kubelet { cluster: &cluster, hub_url: "https://127.0.0.1:1".into() };
+    let mut leader = kubelet.run_deployment("test-hub");
+    leader.says("this replica leads");
+    let mut follower = kubelet.run_deployment("test-hub");
+    kubelet.hub_url = follower.says("listening on ");
+    let mut controller = kubelet.run_deployment("test-controller");
+    controller.says("controlling workers");
+    let admin = kubelet.secret(&json!("test-keys")).into_iter().find(|(name, _)| name == "admin").unwrap().1;
+    let mut exec = stage.paddock([
+        "exec",
+        "--pool",
+        "build",
+        "--endpoint",
+        &kubelet.hub_url,
+        "--ca-file",
+        &authority.file(),
+        "printenv",
+        "HTTPS_PROXY",
+    ]);
+    let mut exec = exec.env("CURSOR_API_KEY", admin).start();
+    let _worker = run_next_pod(&kubelet, &mut Vec::new());
+    exec.says("http://127.0.0.1:1");
+    assert_eq!(exec.exit_code(), 0);
+}

@@ -48,7 +48,11 @@ impl Kubelet<'_> {
     }
 
     fn command(&self, spec: &Value, container: &Value, own: &str) -> Command {
-        let mut places = vec![(format!("http://test-hub.{NAMESPACE}.svc:7420"), self.hub_url.clone())];
+        let mut places = Vec::from(
+            ["http", "https"]
+                .map(|scheme| (format!("{scheme}://test-hub.{NAMESPACE}.svc:7420"), self.hub_url.clone())),
+        );
+        places.push(("$(POD_IP):7421".into(), "127.0.0.1:0".into()));
         places.extend(
             ["0.0.0.0:7420", "0.0.0.0:8080"].map(|address| (address.to_owned(), "127.0.0.1:0".to_owned())),
         );
@@ -66,7 +70,9 @@ impl Kubelet<'_> {
         command.args(&mut words).env("PATH", super::installed_path("/bin")).env("HOME", "/nowhere");
         command
             .envs(items(&container["envFrom"]).flat_map(|source| self.secret(&source["secretRef"]["name"])));
-        for variable in items(&container["env"]) {
+        for variable in
+            items(&container["env"]).filter(|variable| variable["valueFrom"]["fieldRef"].is_null())
+        {
             let source = &variable["valueFrom"]["secretKeyRef"];
             let from_secret =
                 || self.secret(&source["name"]).into_iter().find(|(key, _)| *key == source["key"]).unwrap().1;

@@ -22,6 +22,11 @@ use crate::openapi::Routes;
 
 /// The whole API of `hub`.
 pub fn router(hub: Hub) -> Router {
+    router_with(hub, Router::new())
+}
+
+/// The same with another face's routes, which then have the same limits.
+pub fn router_with(hub: Hub, more: Router) -> Router {
     documented()
         .router
         .route(paddock_protocol::link::PATH, get(link::upgrade))
@@ -36,7 +41,9 @@ pub fn router(hub: Hub) -> Router {
             let message = format!("{} does not take {method}; see /openapi.json", uri.path());
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
-        .with_state(hub)
+        .with_state(hub.clone())
+        .merge(more)
+        .layer(axum::middleware::from_fn_with_state(hub, crate::admission::admit))
 }
 
 /// The OpenAPI 3.1 document of [`router`].

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use paddock_credentials::digest;
 use paddock_protocol::agents::{AgentStatus, Page, PageQuery};
-use paddock_protocol::calls::{Call, CallError, CallStatus, NewCall, Outcome};
+use paddock_protocol::calls::{Call, CallError, CallStatus, NewCall, Notice, Outcome};
 use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_unlisted};
 use paddock_protocol::{AgentId, CallId, json};
@@ -189,7 +189,13 @@ enum Submitted {
 }
 
 fn view(row: CallRow) -> Result<Call> {
-    let outcome = if row.status.is_final() {
+    let outcome = if row.status.is_final() && row.body.is_empty() {
+        let notice = Notice::new(
+            "result_expired",
+            "the call is older than the hub's --retention, so only its status is kept",
+        );
+        Outcome { notices: vec![notice], ..row.status.into() }
+    } else if row.status.is_final() {
         json::from_slice::<Outcome>(row.body.as_bytes()).map_err(|_| HubError::missing("calls.body"))?
     } else if row.deadline.is_some() {
         CallStatus::AwaitingApproval.into()

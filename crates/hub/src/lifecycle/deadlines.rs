@@ -10,10 +10,14 @@ use paddock_store::{ClaimRow, ClaimState, Presence, RequestRow, RunRow, Session,
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::change::Change;
+use crate::hub::now;
 use crate::sessions::SESSION_LIFETIME;
 use crate::{Hub, Result};
 
 const TICK: Duration = Duration::from_millis(100);
+/// A longer gap between two sweeps means that the hub was away.
+const ABSENCE: Duration = Duration::from_secs(3);
+const TICKS_PER_KEY_CHECK: u64 = 10;
 const TICKS_PER_PRUNING: u64 = 600;
 
 /// A background call keeps its run open for at most this long.
@@ -49,21 +53,33 @@ impl Hub {
     pub(crate) async fn keep_deadlines(self) {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut swept_at = now();
+        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(self.clone().enforce_retention()));
         for tick in 0u64.. {
             if self.0.stopping.run_until_cancelled(ticks.tick()).await.is_none() {
                 return;
             }
-            if let Err(error) = self.sweep(tick.is_multiple_of(TICKS_PER_PRUNING)).await {
-                tracing::error!(error = &error as &dyn std::error::Error, "could not act on deadlines");
-                ticks.reset_after(Duration::from_secs(5));
+            match self.sweep(tick, swept_at).await {
+                Ok(time) => swept_at = time,
+                Err(error) => {
+                    tracing::error!(error = &error as &dyn std::error::Error, "could not act on deadlines");
+                    ticks.reset_after(ABSENCE);
+                }
             }
         }
     }
 
     /// Handling one row can change the next, so each is read again before it is acted on.
-    async fn sweep(&self, prune: bool) -> Result<()> {
+    async fn sweep(&self, tick: u64, swept_at: Timestamp) -> Result<Timestamp> {
+        if tick.is_multiple_of(TICKS_PER_KEY_CHECK) {
+            self.0.traffic.cut_off_revoked(&mut self.0.store.read().await?).await?;
+        }
         let mut change = Change::begin(self).await?;
         let now = change.now;
+        if now.since(swept_at) >= ABSENCE {
+            change.make_up_for_absence().await?;
+        }
+        change.release_held_requests().await?;
         for worker in change.store.due_workers(now).await? {
             change.worker_is_due(worker).await?;
         }
@@ -95,7 +111,7 @@ impl Hub {
         for session in change.store.due_sessions(now).await? {
             change.session_is_due(session).await?;
         }
-        if prune {
+        if tick.is_multiple_of(TICKS_PER_PRUNING) {
             self.0.remotes.close_idle();
             self.0.rates.forget_idle();
             change.store.forget_past_claims(now).await?;
@@ -106,11 +122,16 @@ impl Hub {
             // For a day, an expired token is still told that it has expired.
             change.store.forget_tokens(now - Duration::from_hours(24)).await?;
         }
-        change.commit().await
+        change.commit().await.map(|()| now)
     }
 }
 
 impl Change {
+    /// Nobody could reach a hub that was down, frozen or without its store, so that time counts against nobody.
+    pub(crate) async fn make_up_for_absence(&mut self) -> Result<()> {
+        Ok(self.store.postpone_deadlines(self.now + self.hub.0.config.worker_grace).await?)
+    }
+
     async fn worker_is_due(&mut self, worker: WorkerRow) -> Result<()> {
         match worker.presence {
             Presence::Away => {
@@ -157,12 +178,16 @@ impl Change {
         if let Some(claim) = self.store.claim_of(&request.agent_id).await? {
             return self.end_claim(claim, "it did not come back within the pool's window").await;
         }
+        self.expire_request(&request.agent_id).await
+    }
+
+    pub(super) async fn expire_request(&mut self, agent: &AgentId) -> Result<()> {
         let waited = self.hub.0.config.request_lifetime.as_secs();
         let problem = Problem {
             code: "request_expired".into(),
             message: format!("no worker took it within {waited} s"),
         };
-        self.end_run(&request.agent_id, RunStatus::Expired, Some(problem)).await
+        self.end_run(agent, RunStatus::Expired, Some(problem)).await
     }
 
     async fn run_is_due(&mut self, run: RunRow) -> Result<()> {

@@ -7,7 +7,7 @@
 //!    '--------- its window runs out --- offline <- hibernates -'   '- its worker is woken
 //! ```
 //!
-//! After every commit: an active agent has a request or a claim, and no request waits that an available
+//! After every commit: an active agent has a request or a claim, or is held back by a quota, and no request waits that an available
 //! worker could serve.
 
 mod claims;
@@ -16,6 +16,8 @@ mod deadlines;
 mod dispatch;
 mod leases;
 mod placement;
+mod quotas;
+mod retention;
 mod runs;
 mod workers;
 

@@ -114,6 +114,10 @@ impl Change {
     }
 
     async fn enqueue(&mut self, agent: AgentRow) -> Result<()> {
+        if self.hold_if_over_quota(&agent).await? { Ok(()) } else { self.join_queue(agent).await }
+    }
+
+    pub(super) async fn join_queue(&mut self, agent: AgentRow) -> Result<()> {
         let needs = LabelSet::new(&needs(&agent));
         let request = self.new_request(&agent, self.now + self.hub.0.config.request_lifetime).await?;
         self.announce(&agent, &QueueEvent::Created(request.listing.0.clone())).await?;
@@ -163,6 +167,7 @@ impl Change {
         Ok(RequestRow {
             number: run.number,
             agent_id: agent.id.clone(),
+            owner: agent.owner,
             queue: agent.queue.clone(),
             slug: first.map(|repo| repo.slug()).unwrap_or_default(),
             needs: None,

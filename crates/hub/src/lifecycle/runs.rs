@@ -29,6 +29,7 @@ impl Change {
             }
         }
         self.require_allowed(&agent.queue).await?;
+        self.check_waiting_quota(&agent).await?;
         self.keep_env_vars(&agent.id, Term::Run, variables).await?;
         let run = RunRow {
             number: self.store.next_number::<RunRow>().await?,
@@ -89,6 +90,7 @@ impl Change {
             .await?;
         (agent.status, agent.updated_at) = (AgentStatus::Idle, self.now);
         self.save(&agent).await?;
+        self.store.forget_held_request(&agent.id).await?;
         self.dequeue(&agent, QueueEvent::Expired).await?;
 
         let Some(claim) = self.store.claim_of(&agent.id).await? else { return Ok(()) };

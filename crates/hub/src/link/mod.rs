@@ -27,7 +27,7 @@ impl Caller {
         let Ok(Frame::Hello(hello)) = frames.next().await else { return };
         let admitted = match Box::pin(self.admit(hello, &link)).await {
             Ok(admitted) => admitted,
-            Err(refusal) if refusal.fault == Fault::Internal => {
+            Err(refusal) if refusal.is_hubs_own() => {
                 return tracing::error!(
                     error = &refusal as &dyn std::error::Error,
                     "could not admit a worker"
@@ -47,16 +47,25 @@ impl Caller {
         };
 
         let _questions_end = admitted.ended.drop_guard_ref();
-        let Some(ended) = self.hub.0.stopping.run_until_cancelled(admitted.listen(&mut frames)).await else {
+        let revoked = self.hub.0.traffic.revocation_of(&self.credential.key.id);
+        let listen = async {
+            revoked
+                .run_until_cancelled(admitted.listen(&mut frames))
+                .await
+                .unwrap_or_else(|| "its key was revoked".into())
+        };
+        let Some(ended) = self.hub.0.stopping.run_until_cancelled(listen).await else {
             return;
         };
         link.close();
         tracing::debug!(worker = %admitted.worker, error = &*ended as &dyn std::error::Error, "link ended");
-        if let Err(error) = admitted.start_grace().await {
+        // Otherwise a worker that goes while the store is down would stay connected for ever.
+        while let Some(Err(error)) = self.hub.0.stopping.run_until_cancelled(admitted.start_grace()).await {
             tracing::error!(
                 error = &error as &dyn std::error::Error,
                 "could not record that a worker is away"
             );
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
         }
     }
 }

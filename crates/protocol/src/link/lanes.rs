@@ -145,6 +145,19 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
+        fn no_damage_to_a_message_makes_the_inbox_panic(damage in prop::collection::vec((0..60usize, any::<u8>()), 1..4), length in 0..80usize) {
+            let mut message = encode(start(40)).to_vec();
+            for (place, byte) in damage {
+                let place = place % message.len();
+                message[place] = byte;
+            }
+            message.truncate(length);
+            let mut inbox = Inbox::default();
+            inbox.accept(message.into()).ok();
+            prop_assert_eq!(inbox.accept(encode(start(1))), Ok(Some(start(1))));
+        }
+
+        #[test]
         fn frames_of_any_size_arrive_whole(chunks in 0..3usize, near in 0..200usize) {
             let frame = start(((chunks + 1) * CHUNK + near) - 100);
             let mut outbox = Outbox::default();

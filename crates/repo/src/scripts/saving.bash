@@ -25,7 +25,7 @@ keep_files() {
   fi
   before=$(GIT_INDEX_FILE=$index git write-tree)
   # An ignored file counts once it is staged.
-  git ls-files -z --stage | GIT_INDEX_FILE=$index git update-index -z --index-info
+  git ls-files -z --stage | { grep -zE $'^[0-7]+ [0-9a-f]+ 0\t' || true; } | GIT_INDEX_FILE=$index git update-index -z --index-info
   GIT_INDEX_FILE=$index git add --all
   after=$(GIT_INDEX_FILE=$index git write-tree)
   [[ $after != "$before" ]] || return 0

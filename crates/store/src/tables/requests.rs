@@ -2,7 +2,7 @@
 
 use paddock_protocol::fleet::PendingRequest;
 use paddock_protocol::routing::LabelSet;
-use paddock_protocol::{AgentId, PoolName, RepoUrl, Timestamp};
+use paddock_protocol::{AgentId, PoolName, PrincipalId, RepoUrl, Timestamp};
 
 use super::{Filter, Queue, Range, due};
 use crate::record::record;
@@ -15,6 +15,8 @@ record! {
         number: i64,
         /// The agent.
         agent_id: AgentId,
+        /// Its owner.
+        owner: PrincipalId,
         /// Where it waits.
         queue: Queue,
         /// Its first repository's `owner/name` in lower case, or empty.

@@ -6,13 +6,17 @@
 use std::ops::Range;
 
 const GRAM: usize = 4;
-const TABLE_BITS: u32 = 15;
+const TABLE_BITS: u32 = 16;
+/// A bit for each slot of a larger table, which stays in the fastest cache and rules out nearly every sample.
+const SIEVE_BITS: u32 = 17;
+const SIEVE_WORDS: usize = 1 << SIEVE_BITS >> 6;
 /// One bit for each offset.
 type Offsets = u16;
 
 pub(super) struct Finder {
     /// In order.
     secrets: Vec<String>,
+    sieve: Box<[u64; SIEVE_WORDS]>,
     table: Box<[Offsets]>,
     stride: usize,
     longest: usize,
@@ -25,13 +29,16 @@ impl Finder {
         secrets.dedup();
         let lengths = || secrets.iter().map(String::len);
         let stride = (lengths().min().unwrap_or(GRAM) + 1 - GRAM).min(Offsets::BITS as usize);
+        let mut sieve = Box::new([0; SIEVE_WORDS]);
         let mut table = vec![0; 1 << TABLE_BITS].into_boxed_slice();
         for (offset, gram) in
             secrets.iter().flat_map(|secret| secret.as_bytes().windows(GRAM).take(stride).enumerate())
         {
+            let (word, bit) = hole(gram);
+            sieve[word] |= bit;
             table[slot(gram)] |= 1 << offset;
         }
-        Self { longest: lengths().max().unwrap_or(0), table, stride, secrets }
+        Self { longest: lengths().max().unwrap_or(0), sieve, table, stride, secrets }
     }
 
     pub(super) fn secrets(&self) -> &[String] {
@@ -59,6 +66,26 @@ impl Finder {
         sampled.or_else(|| (unsampled..bytes.len()).find_map(could_go_on)).unwrap_or(bytes.len())
     }
 
+    /// The first sample from this one on that gets through the sieve.
+    fn sift(&self, bytes: &[u8], mut sample: usize) -> Option<usize> {
+        let (sieve, stride) = (&*self.sieve, self.stride);
+        let passes = |gram: &[u8]| {
+            let (word, bit) = hole(gram);
+            sieve[word] & bit != 0
+        };
+        // Four at a time, with one branch.
+        while let Some(block) = bytes.get(sample..sample + 3 * stride + GRAM) {
+            if (0..4).fold(false, |any, index| any | passes(&block[index * stride..index * stride + GRAM])) {
+                break;
+            }
+            sample += 4 * stride;
+        }
+        while !passes(bytes.get(sample..sample + GRAM)?) {
+            sample += stride;
+        }
+        Some(sample)
+    }
+
     fn longest_at_start_of(&self, mut bytes: &[u8]) -> Option<usize> {
         loop {
             let nearest = self.secrets[..self.secrets.partition_point(|secret| secret.as_bytes() <= bytes)]
@@ -75,8 +102,9 @@ impl Finder {
     /// What `check` first makes of a place, at or after `from`, where the table lets a secret start.
     fn first<T>(&self, bytes: &[u8], from: usize, check: impl Fn(usize) -> Option<T>) -> Option<T> {
         let mut sample = from + self.stride - 1;
-        while let Some(gram) = bytes.get(sample..sample + GRAM) {
-            let mut offsets = self.table[slot(gram)];
+        while let Some(found) = self.sift(bytes, sample) {
+            sample = found;
+            let mut offsets = self.table[slot(&bytes[sample..])];
             while let Some(offset) = offsets.checked_ilog2() {
                 if let Some(found) = check(sample - offset as usize) {
                     return Some(found);
@@ -89,9 +117,18 @@ impl Finder {
     }
 }
 
+fn hash(gram: &[u8], factor: u32, bits: u32) -> usize {
+    (u32::from_le_bytes([gram[0], gram[1], gram[2], gram[3]]).wrapping_mul(factor) >> (u32::BITS - bits))
+        as usize
+}
+
 fn slot(gram: &[u8]) -> usize {
-    let word = u32::from_le_bytes([gram[0], gram[1], gram[2], gram[3]]);
-    (word.wrapping_mul(0x9e37_79b1) >> (u32::BITS - TABLE_BITS)) as usize
+    hash(gram, 0x9e37_79b1, TABLE_BITS)
+}
+
+fn hole(gram: &[u8]) -> (usize, u64) {
+    let place = hash(gram, 0x85eb_ca6b, SIEVE_BITS);
+    (place / 64, 1 << (place % 64))
 }
 
 #[cfg(test)]

@@ -55,6 +55,7 @@ const PASSED_WITH_THEIR_FILES: &[&str] = &[
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
+    "npm_config_cafile",
     "ANDROID_HOME",
     "CONDA_PREFIX",
     "CUDA_HOME",

@@ -8,6 +8,7 @@ mod mcp;
 mod package_settings;
 mod paths;
 mod redact;
+mod trust;
 mod variations;
 
 use std::collections::{BTreeMap, HashMap};
@@ -61,6 +62,7 @@ struct Draft<'a> {
 impl Plan {
     pub(crate) fn new(mut config: Config, registry: &Registry) -> Result<Self> {
         paths::check(&mut config)?;
+        trust::add_authorities(&mut config)?;
         let clone_dir = abilities::check(&mut config)?;
         let mut draft = Draft {
             config: &config,

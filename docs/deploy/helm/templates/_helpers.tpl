@@ -34,7 +34,8 @@ securityContext:
 
 {{- define "paddock.plaintext" -}}
 - name: PADDOCK_ALLOW_PLAINTEXT
-  value: {{ or .Values.controller.allowPlaintext (not .Values.controller.endpoint) | quote }}
+  value: {{ or .Values.controller.allowPlaintext (not (or .Values.controller.endpoint .Values.hub.tlsSecret)) | quote }}
+{{- include "paddock.caEnv" . }}
 {{- end }}
 
 {{- define "paddock.controllerEnv" -}}
@@ -42,10 +43,39 @@ securityContext:
   {{- if and (not .Values.hub.enabled) (not .Values.controller.endpoint) }}
   {{- fail "with `hub.enabled` off, set `controller.endpoint`" }}
   {{- end }}
-  value: {{ .Values.controller.endpoint | default (printf "http://%s-hub.%s.svc:7420" .Release.Name .Release.Namespace) | quote }}
+  value: {{ .Values.controller.endpoint | default (include "paddock.hubUrl" .) | quote }}
 - name: CURSOR_API_KEY
   valueFrom:
     secretKeyRef: {name: {{ include "paddock.keys" . }}, key: service-account}
 - {name: HOME, value: /home/paddock}
 {{ include "paddock.plaintext" . }}
+{{- end }}
+
+{{- define "paddock.hubUrl" -}}
+{{ ternary "http" "https" (empty .Values.hub.tlsSecret) }}://{{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc:7420
+{{- end }}
+
+{{/* Each of these adds an item to a list, or nothing. */}}
+{{- define "paddock.caEnv" }}
+{{- if .Values.network.caConfigMap }}
+- {name: PADDOCK_CA_FILE, value: /etc/paddock/ca/ca.crt}
+{{- end }}
+{{- end }}
+
+{{- define "paddock.caMount" }}
+{{- if .Values.network.caConfigMap }}
+- {name: ca, mountPath: /etc/paddock/ca, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "paddock.caVolume" }}
+{{- with .Values.network.caConfigMap }}
+- {name: ca, configMap: {name: {{ quote . }}, defaultMode: 0444}}
+{{- end }}
+{{- end }}
+
+{{- define "paddock.proxyEnv" }}
+{{- with .Values.network.proxySecret }}
+- secretRef: {name: {{ quote . }}}
+{{- end }}
 {{- end }}

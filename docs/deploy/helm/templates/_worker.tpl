@@ -37,6 +37,7 @@ spec:
         - start
       envFrom:
         - secretRef: {name: "@NAME@"}
+        {{- include "paddock.proxyEnv" . | nindent 8 }}
       env:
         - {name: HOME, value: /home/paddock}
         {{- include "paddock.plaintext" . | nindent 8 }}
@@ -50,6 +51,7 @@ spec:
         - {name: workspace, mountPath: /mnt/workspace}
         - {name: home, mountPath: /home/paddock}
         - {name: tmp, mountPath: /tmp}
+        {{- include "paddock.caMount" . | nindent 8 }}
   volumes:
     - name: workspace
       {{- if .Values.hibernation.enabled }}
@@ -59,6 +61,7 @@ spec:
       {{- end }}
     - {name: home, emptyDir: {}}
     - {name: tmp, emptyDir: {}}
+    {{- include "paddock.caVolume" . | nindent 4 }}
 {{- end }}
 
 {{- define "paddock.workerVolume" -}}

@@ -44,6 +44,7 @@ spec:
             {{- end }}
           env: {{- include "paddock.controllerEnv" . | nindent 12 }}
           {{- include "paddock.containerSecurity" . | nindent 10 }}
+          volumeMounts: {{- include "paddock.caMount" . | nindent 12 }}
       containers:
         - name: controller
           image: {{ include "paddock.image" . }}
@@ -76,7 +77,9 @@ spec:
           volumeMounts:
             - {name: hooks, mountPath: /etc/paddock/hooks, readOnly: true}
             - {name: home, mountPath: /home/paddock}
+            {{- include "paddock.caMount" . | nindent 12 }}
       volumes:
         - name: hooks
           configMap: {name: {{ .Release.Name }}-hooks, defaultMode: 0555}
         - {name: home, emptyDir: {}}
+        {{- include "paddock.caVolume" . | nindent 8 }}

@@ -1,4 +1,8 @@
 {{- if .Values.hub.enabled }}
+{{- if and (gt (int .Values.hub.replicas) 1) (not .Values.hub.databaseSecret) }}
+{{- fail "more than one of `hub.replicas` needs `hub.databaseSecret`" }}
+{{- end }}
+{{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.hub.tlsSecret) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,6 +12,7 @@ spec:
   selector: {{- include "paddock.labels" (list . "hub") | nindent 4 }}
   ports:
     - {name: http, port: 7420, targetPort: http}
+{{- if not .Values.hub.databaseSecret }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -22,6 +27,7 @@ spec:
   {{- end }}
   resources:
     requests: {storage: {{ quote .Values.hub.storage }}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -29,9 +35,9 @@ metadata:
   name: {{ .Release.Name }}-hub
   labels: {{- include "paddock.labels" (list . "hub") | nindent 4 }}
 spec:
-  # A store has one hub. Running calls carry on while it is replaced.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ int .Values.hub.replicas }}
+  # SQLite has one hub. Running calls carry on while it is replaced.
+  strategy: {type: {{ ternary "Recreate" "RollingUpdate" (empty .Values.hub.databaseSecret) }}}
   selector:
     matchLabels: {{- include "paddock.labels" (list . "hub") | nindent 6 }}
   template:
@@ -47,29 +53,62 @@ spec:
           command: [paddock, serve]
           args:
             - --listen=0.0.0.0:7420
+            {{- if .Values.hub.tlsSecret }}
+            - --tls-cert=/etc/paddock/tls/tls.crt
+            - --tls-key=/etc/paddock/tls/tls.key
+            {{- else }}
             - --allow-plaintext
-            - --public-url=http://{{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc:7420
+            {{- end }}
+            - --public-url={{ include "paddock.hubUrl" . }}
             - --data-dir=/var/lib/paddock/hub
             - --bootstrap-keys-file=/etc/paddock/keys/bootstrap
             {{- range .Values.hub.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          envFrom: {{- include "paddock.proxyEnv" . | nindent 12 }}
+          env:
+            - name: PADDOCK_ENCRYPTION_KEY
+              valueFrom:
+                secretKeyRef: {name: {{ include "paddock.keys" . }}, key: encryption-key}
+            {{- with .Values.hub.databaseSecret }}
+            - name: PADDOCK_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: url}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            - {name: PADDOCK_REPLICA_ADDRESS, value: "$(POD_IP):7421"}
+            {{- end }}
+            {{- include "paddock.caEnv" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 7420}
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
+            timeoutSeconds: 10
             periodSeconds: 2
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
-            timeoutSeconds: 5
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
+            timeoutSeconds: 15
           resources: {{ toJson .Values.hub.resources }}
           {{- include "paddock.containerSecurity" . | nindent 10 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/paddock}
             - {name: keys, mountPath: /etc/paddock/keys, readOnly: true}
+            {{- if .Values.hub.tlsSecret }}
+            - {name: tls, mountPath: /etc/paddock/tls, readOnly: true}
+            {{- end }}
+            {{- include "paddock.caMount" . | nindent 12 }}
       volumes:
         - name: data
+          {{- if .Values.hub.databaseSecret }}
+          emptyDir: {}
+          {{- else }}
           persistentVolumeClaim: {claimName: {{ .Release.Name }}-hub}
+          {{- end }}
+        {{- with .Values.hub.tlsSecret }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- include "paddock.caVolume" . | nindent 8 }}
         - name: keys
           secret: {secretName: {{ include "paddock.keys" . }}}
 {{- end }}

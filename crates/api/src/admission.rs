@@ -1,0 +1,74 @@
+//! What every request with a key passes first. Faces find the outcome, a `Result<Caller, HubError>`, in its extensions.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::future::{Either, select};
+use futures_util::{StreamExt, stream};
+use paddock_hub::{Hub, Permit};
+use paddock_protocol::calls::MAX_CALL_BYTES;
+use tokio::time::sleep;
+
+use crate::error::ApiError;
+
+/// How long a body that is held in memory may take to come.
+const BODY_TIMEOUT: Duration = Duration::from_mins(2);
+const REVOKED: &str = "the key was revoked";
+
+pub(crate) async fn admit(State(hub): State<Hub>, mut request: Request, next: Next) -> Response {
+    let Some(header) = request.headers().get(header::AUTHORIZATION) else { return next.run(request).await };
+    let is_streamed = ["/files", "/input"].iter().any(|end| request.uri().path().ends_with(end));
+    let held_bytes = if is_streamed {
+        0
+    } else {
+        request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_CALL_BYTES as u64)
+    };
+    let caller = hub.authenticate_header(header.to_str().ok()).await;
+    let (admitted, permit) = match caller.and_then(|caller| Ok((caller.admit_request(held_bytes)?, caller))) {
+        Ok((permit, caller)) => (Ok(caller), Some(permit)),
+        // Each face has its own words for a refusal.
+        Err(refusal) => (Err(refusal), None),
+    };
+    request.extensions_mut().insert(admitted);
+    let Some(permit) = permit else { return next.run(request).await };
+    if held_bytes > SMALL_BODY_BYTES {
+        request = request.map(|body| cut_off(body, sleep(BODY_TIMEOUT), "it took more than two minutes"));
+    }
+    tokio::select! {
+        response = next.run(request) => response.map(|body| while_permitted(body, permit)),
+        () = permit.revoked() => ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", REVOKED).into_response(),
+    }
+}
+
+/// Such a body costs no more than its connection does.
+const SMALL_BODY_BYTES: u64 = 16 << 10;
+
+fn while_permitted(body: Body, permit: Permit) -> Body {
+    if body.size_hint().exact().is_some() {
+        return body;
+    }
+    let revoked = async move {
+        permit.revoked().await;
+        drop(permit);
+    };
+    cut_off(body, revoked, REVOKED)
+}
+
+/// Fails the body once `end` completes, so that nobody takes it for whole.
+fn cut_off(body: Body, end: impl Future<Output = ()> + Send + 'static, why: &'static str) -> Body {
+    Body::from_stream(stream::unfold(
+        Some((body.into_data_stream(), Box::pin(end))),
+        move |state| async move {
+            let (mut chunks, mut end) = state?;
+            let chunk = match select(end.as_mut(), chunks.next()).await {
+                Either::Left(_) => return Some((Err(axum::Error::new(why)), None)),
+                Either::Right((chunk, _)) => chunk?,
+            };
+            Some((chunk, Some((chunks, end))))
+        },
+    ))
+}

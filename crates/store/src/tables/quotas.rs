@@ -1,0 +1,65 @@
+//! What each owner has of the fleet, and the requests that are held back for that.
+
+use paddock_protocol::{AgentId, PrincipalId, Timestamp};
+
+use super::{DUE_BATCH, due};
+use crate::record::record;
+use crate::{Session, StoreError};
+
+record! {
+    /// A request that is in no queue yet, because its owner has its share.
+    pub struct HeldRow in "held_requests" {
+        /// The agent.
+        agent_id: AgentId,
+        /// Its run's number.
+        number: i64,
+        /// Its owner.
+        owner: PrincipalId,
+        /// When it stops waiting.
+        deadline: Timestamp,
+    }
+}
+
+impl Session {
+    /// An agent's held request.
+    pub async fn held_request(&mut self, agent: &AgentId) -> Result<Option<HeldRow>, StoreError> {
+        self.one("WHERE agent_id = $1", &[agent]).await
+    }
+
+    /// The oldest of an owner's.
+    pub async fn next_held_request(&mut self, owner: PrincipalId) -> Result<Option<HeldRow>, StoreError> {
+        self.one("WHERE owner = $1 ORDER BY number LIMIT 1", &[&owner]).await
+    }
+
+    /// The oldest of each owner's, oldest first.
+    pub async fn first_held_requests(&mut self) -> Result<Vec<HeldRow>, StoreError> {
+        let clauses = format!(
+            "WHERE (owner, number) IN (SELECT owner, MIN(number) FROM held_requests GROUP BY owner) ORDER BY number LIMIT {DUE_BATCH}"
+        );
+        self.all(&clauses, &[]).await
+    }
+
+    /// Those whose deadline has come.
+    pub async fn due_held_requests(&mut self, now: Timestamp) -> Result<Vec<HeldRow>, StoreError> {
+        self.all(&due(), &[&now]).await
+    }
+
+    /// Removes an agent's.
+    pub async fn forget_held_request(&mut self, agent: &AgentId) -> Result<(), StoreError> {
+        self.execute("DELETE FROM held_requests WHERE agent_id = $1", &[agent]).await
+    }
+
+    /// How many requests an owner has waiting, queued or held.
+    pub async fn count_waiting(&mut self, owner: PrincipalId) -> Result<i64, StoreError> {
+        let sql = "SELECT (SELECT COUNT(*) FROM requests WHERE owner = $1) + (SELECT COUNT(*) FROM held_requests WHERE owner = $1)";
+        Ok(self.scalar(sql, &[&owner]).await?.unwrap_or(0))
+    }
+
+    /// How many pool workers an owner holds or is queued for.
+    pub async fn count_places(&mut self, owner: PrincipalId) -> Result<i64, StoreError> {
+        let sql = "SELECT (SELECT COUNT(*) FROM requests WHERE owner = $1 AND queue LIKE 'pool:%')
+                   + (SELECT COUNT(*) FROM claims CROSS JOIN agents
+                      WHERE agents.id = agent_id AND owner = $1 AND state <> 'offline' AND queue LIKE 'pool:%')";
+        Ok(self.scalar(sql, &[&owner]).await?.unwrap_or(0))
+    }
+}

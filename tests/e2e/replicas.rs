@@ -1,0 +1,101 @@
+//! Several hubs on one PostgreSQL.
+
+use std::io::{Read, Write};
+
+use nix::sys::signal::Signal;
+use paddock_tests::{Agent, Api, Backend, Hub, Process, Relay, Run, assert_has, until};
+use reqwest::Method;
+use serde_json::json;
+
+fn join(hub: &Hub) -> (Process, String) {
+    let mut process = hub.another("127.0.0.1:0");
+    let address = process.says("listening on http://");
+    (process, address)
+}
+
+fn through(hub: &Hub, address: &str) -> Api {
+    Api::new(&format!("http://{address}"), &hub.api.key)
+}
+
+#[test]
+fn any_replica_serves_links_calls_and_streams() {
+    let mut hub = Hub::first_replica(&[]);
+    hub.process.says("this replica leads");
+    let [(_one, one), (_two, two)] = [(); 2].map(|()| join(&hub));
+    let _worker = hub.worker().args(["--endpoint", &format!("http://{one}")]).start();
+    let agent = Agent::create(&through(&hub, &two), json!({}));
+    let (bytes, file) = (vec![7; 5 << 20], agent.path("/files?path=large"));
+    agent.api.with_body(Method::PUT, &file, bytes.clone()).is(200);
+    assert!(through(&hub, &one).get(&file).bytes == bytes);
+    assert_eq!(agent.sh("wc -c <large"), "5242880");
+}
+
+#[test]
+fn a_rolling_restart_fails_no_call() {
+    let mut hub = Hub::first_replica(&[]);
+    let mut replicas = [(); 3].map(|()| join(&hub));
+    hub.process.signal(Signal::SIGTERM);
+    assert_eq!(hub.process.exit_code(), 0);
+    let front = Relay::to_any(replicas.iter().map(|(_, address)| address.clone()).collect());
+    let _worker = hub.worker().args(["--endpoint", &front.url]).start();
+    let script =
+        "echo once >>count; until test -e go; do echo $((++line)); sleep 0.01; done; echo $line >last";
+    let mut exec = hub.cli(&["exec", "--endpoint", &front.url, "bash", "-c", script]).start();
+    for (process, address) in &mut replicas {
+        let lines = exec.log().len();
+        until("output flows", || exec.log().len() > lines + 20);
+        process.signal(Signal::SIGTERM);
+        assert_eq!(process.exit_code(), 0);
+        *process = hub.another(address);
+    }
+    hub.write("work/go", "");
+    assert_eq!((exec.exit_code(), hub.read("work/count")), (0, "once\n".into()));
+    let printed: Vec<usize> = exec.log().lines().filter_map(|line| line.parse().ok()).collect();
+    assert!(printed.into_iter().eq(1..=hub.read("work/last").trim().parse().unwrap()));
+}
+
+#[test]
+fn a_frozen_leader_is_replaced_and_follows_when_it_thaws() {
+    let mut hub = Hub::first_replica(&[]);
+    hub.process.says("this replica leads");
+    let (mut other, address) = join(&hub);
+    let _worker = hub.worker().args(["--endpoint", &format!("http://{address}")]).start();
+    let agent = Agent::create(&through(&hub, &address), json!({}));
+    agent.begin("slow", json!({"command": "echo once >>count; until test -e go; do sleep 0.02; done"}));
+    until("the call runs", || hub.path("work/count").exists());
+    hub.process.signal(Signal::SIGSTOP);
+    other.says("this replica leads");
+    hub.write("work/go", "");
+    assert_eq!(agent.outcome("slow")["status"], "completed");
+    hub.process.signal(Signal::SIGCONT);
+    hub.process.says("another replica has taken the lead");
+    assert_eq!(Agent { api: hub.api.clone(), id: agent.id }.sh("cat count"), "once");
+}
+
+#[test]
+fn replicas_need_one_key_and_their_channel_serves_no_stranger() {
+    let hub = Hub::on(Backend::Postgres, &[]);
+    assert_has!(
+        hub.on_store(&["serve", "--listen", "127.0.0.1:0"]).run().stderr,
+        "the same PADDOCK_ENCRYPTION_KEY"
+    );
+
+    let store =
+        paddock_tests::block_on(paddock_store::Store::postgres(&hub.postgres.as_ref().unwrap().url)).unwrap();
+    let address = paddock_tests::block_on(async { store.read().await?.leader().await })
+        .unwrap()
+        .unwrap()
+        .address
+        .unwrap();
+    let (mut plain, mut answer) = (std::net::TcpStream::connect(&address).unwrap(), Vec::new());
+    plain.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    plain.read_to_end(&mut answer).ok();
+    let anyone = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
+    assert!(
+        !answer.starts_with(b"HTTP")
+            && paddock_tests::block_on(async {
+                anyone.get(format!("https://{address}/healthz")).send().await
+            })
+            .is_err()
+    );
+}

@@ -1,0 +1,130 @@
+//! Every route against every kind of credential. A route that has no rule here fails the test.
+
+use paddock_tests::{Agent, Api, FLEET, Hub, eventually, text};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+const NOBODY: &str = "bc-00000000-0000-4000-8000-000000000000";
+const AGENTS: &str = "admin service user limited sub-token";
+const FLEET_KEYS: &str = "admin service";
+
+/// Who gets past a route's check of the credential.
+fn allowed(method: &str, path: &str) -> Option<&'static str> {
+    let below_agent = "archive unarchive events runs runs/{runId} runs/{runId}/finish runs/{runId}/cancel tools files hooks/{event} calls calls/{callId}
+        calls/{callId}/output calls/{callId}/input calls/{callId}/cancel calls/{callId}/approve calls/{callId}/deny";
+    let of_team =
+        "members settings hooks identity-keys/rotate secrets secrets/{name} mcp-servers mcp-servers/{name}";
+    let of_fleet = "{workerId} {workerId}/cordon {workerId}/uncordon {workerId}/drain {workerId}/reset pending-requests pending-requests/stream
+        claim tokens claims/{id}/release claims/{id}/fail leases/{workerId} leases/{workerId}/report";
+    let is = |base: &str, rests: &str| rests.split_whitespace().any(|rest| path == format!("{base}/{rest}"));
+    Some(match path {
+        "/v1/me" => "admin service user limited sub-token worker session-token join-token",
+        "/v1/sub-tokens" => "service",
+        "/v1/agents" | "/v1/agents/{id}" | "/v1/approvals" => AGENTS,
+        _ if is("/v1/agents/{id}", below_agent) => AGENTS,
+        _ if is("/v1/team", of_team) => "admin",
+        _ if is(
+            "/v1/me",
+            "secrets secrets/{name} mcp-servers mcp-servers/{name} mcp-servers/{name}/login",
+        ) =>
+        {
+            "admin service user"
+        }
+        _ if is(FLEET, "reconcile") => "service",
+        _ if is(FLEET, "pools") && method == "delete" => "admin",
+        _ if path == FLEET || is(FLEET, "summary pools") || is(FLEET, of_fleet) => FLEET_KEYS,
+        _ => return None,
+    })
+}
+
+/// Enough for the request to get as far as that check.
+fn request(api: &Api, method: &str, path: &str, agent: &str) -> u16 {
+    let body = match path.rsplit('/').next().unwrap() {
+        "calls" => json!({"tool": "x"}),
+        "claim" | "tokens" => json!({"id": agent, "workerId": "none"}),
+        "fail" => json!({"message": "x"}),
+        "report" => json!({"failed": true, "message": "x"}),
+        "reconcile" => json!({"spawnTimeoutSeconds": 1, "pools": ["other"]}),
+        "pools" => json!({"scope": "team", "poolName": "other"}),
+        "{name}" if path.contains("secrets") => json!({"value": "x"}),
+        _ => json!({}),
+    };
+    let places = [
+        ("{id}", agent),
+        ("{runId}", &NOBODY.replace("bc", "run")),
+        ("{callId}", "none"),
+        ("{workerId}", "none"),
+        ("{name}", "none"),
+        ("{event}", "stop"),
+    ];
+    let url = places.iter().fold(path.to_owned(), |url, (name, value)| url.replace(name, value));
+    let query = match path.rsplit('/').next().unwrap() {
+        "files" => "path=x",
+        "pools" if method == "delete" => "scope=team&pool_name=other&poolName=other",
+        "stream" => "cursor=x",
+        _ => "",
+    };
+    Api::open(
+        api.request(method.to_uppercase().parse::<Method>().unwrap(), &format!("{url}?{query}")).json(&body),
+    )
+    .status
+}
+
+fn credentials(hub: &Hub) -> Vec<(&'static str, Api)> {
+    let user = hub.key("user --user dev@example.com");
+    let with = |reply: &Value| Api::new(&hub.api.url, text(reply));
+    let sub_token = with(
+        &hub.api.post("/v1/sub-tokens", json!({"forUserEmail": "dev@example.com"})).is(200)["accessToken"],
+    );
+    let session = with(
+        &hub.api
+            .post(
+                &format!("{FLEET}/claim"),
+                json!({"id": hub.agent().id, "workerId": "own", "sessionToken": true}),
+            )
+            .is(200)["token"],
+    );
+    hub.agent();
+    let orders = eventually("a lease is given", || {
+        Some(hub.api.post(&format!("{FLEET}/reconcile"), json!({"spawnTimeoutSeconds": 600})).is(200))
+    });
+    vec![
+        ("admin", hub.key("admin")),
+        ("service", hub.key("service-account")),
+        ("user", user),
+        ("limited", hub.key("user --user dev@example.com --pool default")),
+        ("sub-token", sub_token),
+        ("worker", hub.key("worker")),
+        ("session-token", session),
+        ("join-token", with(&orders["spawn"][0]["token"])),
+        ("unknown", Api::new(&hub.api.url, "pdk_unknown")),
+    ]
+}
+
+#[test]
+fn every_route_lets_in_only_whom_its_rule_names_and_hides_anothers_agent() {
+    let hub = Hub::start();
+    let credentials = credentials(&hub);
+    let (foreign, mut faults) =
+        (Agent::create(&hub.key("user --user other@example.com"), json!({})), Vec::new());
+    for (path, methods) in paddock_api::openapi()["paths"].as_object().unwrap() {
+        for method in methods.as_object().unwrap().keys() {
+            let rule = allowed(method, path).unwrap_or_else(|| panic!("{method} {path} has no rule"));
+            for (kind, api) in &credentials {
+                let (status, is_allowed) =
+                    (request(api, method, path, NOBODY), rule.split(' ').any(|named| named == *kind));
+                if matches!(status, 401 | 403) == is_allowed {
+                    faults.push(format!("{method} {path} gives {kind} {status}"));
+                }
+                if is_allowed
+                    && *kind != "admin"
+                    && path.starts_with("/v1/agents/{id}")
+                    && request(api, method, path, &foreign.id) != 404
+                {
+                    faults.push(format!("{method} {path} shows {kind} another's agent"));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("; "));
+}
