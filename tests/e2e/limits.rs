@@ -97,3 +97,23 @@ fn revoking_a_key_closes_its_links_and_streams_and_no_others() {
     revoke("its-worker");
     assert_eq!(worker.exit_code(), 3);
 }
+
+#[test]
+fn small_bodies_of_unknown_length_count_as_small_once_they_have_come() {
+    let hub = Hub::on(BACKEND, &[]);
+    let (agent, body) = (hub.agent(), r#"{"tool": "shell", "input": {"command": "true"}}"#);
+    let head = format!(
+        "POST {} HTTP/1.1\r\nAuthorization: Bearer {}\r\nTransfer-Encoding: chunked",
+        agent.path("/calls"),
+        hub.api.key
+    );
+    let mut waiting = Vec::new();
+    for count in 1..=20 {
+        let mut socket = TcpStream::connect(hub.address()).unwrap();
+        write!(socket, "{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()).unwrap();
+        waiting.push(socket);
+        until("the call is queued", || {
+            agent.get("/calls?limit=100")["items"].as_array().unwrap().len() == count
+        });
+    }
+}

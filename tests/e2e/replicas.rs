@@ -99,3 +99,45 @@ fn replicas_need_one_key_and_their_channel_serves_no_stranger() {
             .is_err()
     );
 }
+
+#[test]
+fn a_call_whose_commit_was_left_in_doubt_runs_once() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    // Passes on the commit that follows the call's row, and hangs up in place of its answer.
+    static HAS_STRUCK: AtomicBool = AtomicBool::new(false);
+    let (mut hub, relay) = (Hub::first_replica(&[]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = hub.postgres.as_ref().unwrap().url.clone();
+    let database = url.split(['@', '/']).nth(3).unwrap().to_owned();
+    let url = url.replace(&database, &relay.local_addr().unwrap().to_string());
+    std::thread::spawn(move || {
+        for mut near in relay.incoming().flatten() {
+            let Ok(mut far) = std::net::TcpStream::connect(&database) else { return };
+            let (mut to_near, mut from_far) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            near.set_nodelay(true).and_then(|()| far.set_nodelay(true)).unwrap();
+            std::thread::spawn(move || std::io::copy(&mut from_far, &mut to_near));
+            std::thread::spawn(move || {
+                let (mut buffer, mut has_call) = (vec![0; 64 << 10], false);
+                while let Ok(count @ 1..) = near.read(&mut buffer) {
+                    let text = String::from_utf8_lossy(&buffer[..count]);
+                    has_call |= text.contains(">>count");
+                    if has_call && text.contains("COMMIT") && !HAS_STRUCK.swap(true, Ordering::SeqCst) {
+                        near.shutdown(std::net::Shutdown::Both).unwrap();
+                    }
+                    far.write_all(&buffer[..count]).ok();
+                }
+            });
+        }
+    });
+    hub.process.signal(Signal::SIGTERM);
+    hub.process.exit_code();
+    let mut process = hub.paddock(["serve", "--listen", hub.address(), "--database-url", &url]).start();
+    process.says("this replica leads");
+    let (_worker, agent) = hub.seat(&[]);
+    agent.sh("true");
+    let mut exec = hub.cli(&["exec", "--agent", &agent.id, "sh", "-c", "echo once >>count"]).start();
+    assert_eq!(
+        (exec.exit_code(), hub.read("work/count"), HAS_STRUCK.load(Ordering::SeqCst)),
+        (0, "once\n".into(), true)
+    );
+}

@@ -86,7 +86,7 @@ fn a_worker_and_the_programs_in_its_seat_work_through_a_proxy_that_inspects_tls(
                 .collect();
             if !head.iter().any(|line| line.ends_with(&paddock_tests::basic("me:proxy-secret"))) {
                 client
-                    .write_all(b"HTTP/1.1 407 Who\r\nProxy-Authenticate: Basic\r\nContent-Length: 0\r\n\r\n")
+                    .write_all(b"HTTP/1.1 407 Who\r\nProxy-Authenticate: Basic\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
                     .ok();
                 continue;
             }

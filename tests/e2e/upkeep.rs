@@ -48,7 +48,9 @@ fn a_backup_of_a_running_hub_restores_with_its_secrets() {
     let mut restored = serve("whole").start();
     let api = Api::new(&restored.says("listening on "), &hub.api.key);
     assert_eq!(api.get("/v1/me/secrets").is(200)["items"][0]["name"], "KEPT");
-    assert_eq!(Agent { api, id: agent.id }.outcome(paddock_tests::text(&result["callId"])), result);
+    let agent = Agent { api, id: agent.id };
+    assert_eq!(agent.outcome(paddock_tests::text(&result["callId"])), result);
+    assert_eq!(agent.outcome("busy")["status"], "unknown");
 }
 
 #[test]

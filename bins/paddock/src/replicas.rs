@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 /// How long a new connection waits for a leader. A change of leader takes less.
-const PATIENCE: Duration = Duration::from_secs(8);
+const PATIENCE: Duration = Duration::from_secs(13);
 /// A leader that stops answers its waiting callers. One that is frozen must not hold them.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 const BUFFER_BYTES: usize = 32 << 10;
@@ -88,24 +88,27 @@ impl Node {
             let lead = async {
                 let started = hub.insert(Hub::start(term.store(), config.clone()).await?);
                 self.leading.send_replace(Some((crate::serve::router(started), ended.clone())));
-                (&mut stop).await;
-                Ok::<_, paddock_hub::HubError>(())
+                tokio::select! {
+                 () = &mut stop => Ok::<_, paddock_hub::HubError>(true),
+                 () = started.stopped() => Ok(false),
+                }
             };
-            let outcome = tokio::select! {
-                outcome = lead => Some(outcome),
-                () = term.until_deposed() => None,
+            let is_told_to_stop = tokio::select! {
+                outcome = lead => outcome,
+                () = term.until_deposed() => Ok(false),
             };
             self.leading.send_replace(None);
             hub.inspect(Hub::stop);
             ended.cancel();
             term.resign().await;
-            match outcome {
-                Some(Err(error)) if error.is_hubs_own() => {
+            match is_told_to_stop {
+                Err(error) if error.is_hubs_own() => {
                     tracing::error!(error = &error as &dyn std::error::Error, "could not start to lead");
                     sleep(LAST_WORDS).await;
                 }
-                Some(outcome) => return Ok(outcome?),
-                None => {}
+                Err(error) => return Err(error.into()),
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
             }
         }
     }

@@ -1,5 +1,7 @@
 //! What every request with a key passes first. Faces find the outcome, a `Result<Caller, HubError>`, in its extensions.
 
+use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -29,14 +31,16 @@ pub(crate) async fn admit(State(hub): State<Hub>, mut request: Request, next: Ne
     };
     let caller = hub.authenticate_header(header.to_str().ok()).await;
     let (admitted, permit) = match caller.and_then(|caller| Ok((caller.admit_request(held_bytes)?, caller))) {
-        Ok((permit, caller)) => (Ok(caller), Some(permit)),
+        Ok((permit, caller)) => (Ok(caller), Some(Arc::new(permit))),
         // Each face has its own words for a refusal.
         Err(refusal) => (Err(refusal), None),
     };
     request.extensions_mut().insert(admitted);
     let Some(permit) = permit else { return next.run(request).await };
     if held_bytes > SMALL_BODY_BYTES {
-        request = request.map(|body| cut_off(body, sleep(BODY_TIMEOUT), "it took more than two minutes"));
+        request = request.map(|body| {
+            cut_off(measured(body, Arc::clone(&permit)), sleep(BODY_TIMEOUT), "it took more than two minutes")
+        });
     }
     tokio::select! {
         response = next.run(request) => response.map(|body| while_permitted(body, permit)),
@@ -47,7 +51,19 @@ pub(crate) async fn admit(State(hub): State<Hub>, mut request: Request, next: Ne
 /// Such a body costs no more than its connection does.
 const SMALL_BODY_BYTES: u64 = 16 << 10;
 
-fn while_permitted(body: Body, permit: Permit) -> Body {
+fn measured(body: Body, permit: Arc<Permit>) -> Body {
+    let (mut chunks, mut bytes) = (body.into_data_stream(), 0);
+    Body::from_stream(stream::poll_fn(move |context| {
+        let next = ready!(chunks.poll_next_unpin(context));
+        match &next {
+            Some(chunk) => bytes += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64),
+            None => permit.shrink_to(bytes),
+        }
+        Poll::Ready(next)
+    }))
+}
+
+fn while_permitted(body: Body, permit: Arc<Permit>) -> Body {
     if body.size_hint().exact().is_some() {
         return body;
     }

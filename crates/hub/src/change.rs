@@ -11,7 +11,7 @@ use paddock_link::Sender;
 use paddock_protocol::calls::Call;
 use paddock_protocol::link::Frame;
 use paddock_protocol::{AgentId, CallId, InstanceId, Timestamp, WorkerId};
-use paddock_store::{AgentRow, Durability, Record, RunRow, TimelineRow, Transaction, WorkerRow};
+use paddock_store::{AgentRow, Durability, Record, RunRow, StoreError, TimelineRow, Transaction, WorkerRow};
 
 use crate::hub::{lock, now};
 use crate::{Hub, HubError, Result};
@@ -112,7 +112,12 @@ impl Change {
 
     async fn commit_and_apply(self) -> Result<()> {
         let Self { hub, store, durability, effects, .. } = self;
-        let committed = store.commit(durability).await?;
+        let committed = store.commit(durability).await.inspect_err(|error| {
+            // The effects may be owed, and must not be had if they are not. A new hub works that out from the store.
+            if matches!(error, StoreError::InDoubt(_)) && !effects.is_empty() {
+                hub.stop();
+            }
+        })?;
         let place = {
             let mut backlog = lock(&hub.0.backlog);
             backlog.commits += 1;

@@ -153,6 +153,11 @@ impl Hub {
     pub fn stop(&self) {
         self.0.stopping.cancel();
     }
+
+    /// Completes once it has stopped, which it does by itself if PostgreSQL leaves a commit in doubt. Start another then.
+    pub async fn stopped(&self) {
+        self.0.stopping.cancelled().await;
+    }
 }
 
 pub(crate) fn now() -> Timestamp {

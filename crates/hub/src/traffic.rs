@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -33,7 +34,7 @@ struct Load {
 pub struct Permit {
     hub: Hub,
     principal: PrincipalId,
-    bytes: u64,
+    bytes: AtomicU64,
     revocation: Arc<CancellationToken>,
 }
 
@@ -62,13 +63,19 @@ impl Caller {
         Ok(Permit {
             hub: self.hub.clone(),
             principal,
-            bytes,
+            bytes: bytes.into(),
             revocation: traffic.revocation_of(&self.credential.key.id),
         })
     }
 }
 
 impl Permit {
+    /// Gives back what a body of unknown length has turned out not to need.
+    pub fn shrink_to(&self, bytes: u64) {
+        let spare = self.bytes.fetch_min(bytes, Ordering::Relaxed).saturating_sub(bytes);
+        lock(&self.hub.0.traffic.loads).entry(self.principal).and_modify(|load| load.bytes -= spare);
+    }
+
     /// Completes within about a second of its key being revoked.
     pub fn revoked(&self) -> WaitForCancellationFutureOwned {
         CancellationToken::clone(&self.revocation).cancelled_owned()
@@ -78,7 +85,7 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         if let Some(load) = lock(&self.hub.0.traffic.loads).get_mut(&self.principal) {
-            (load.requests, load.bytes) = (load.requests - 1, load.bytes - self.bytes);
+            (load.requests, load.bytes) = (load.requests - 1, load.bytes - *self.bytes.get_mut());
         }
     }
 }

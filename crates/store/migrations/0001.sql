@@ -216,6 +216,7 @@ CREATE TABLE calls (
     claim_id TEXT,
     instance TEXT,
     is_cancelled BIGINT NOT NULL,
+    ended_at BIGINT,
     created_at BIGINT NOT NULL,
     approval TEXT,
     is_approved BIGINT NOT NULL,
@@ -226,7 +227,7 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_agent ON calls (agent_id, number);
 CREATE INDEX live_calls ON calls (agent_id) WHERE status IN ('queued', 'running');
-CREATE INDEX kept_results ON calls (created_at) WHERE body <> '';
+CREATE INDEX kept_results ON calls (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX calls_by_deadline ON calls (deadline) WHERE deadline IS NOT NULL;
 
 CREATE TABLE sealed (

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// A store operation failed. Its transaction changed nothing, unless this is [`Sync`](Self::Sync).
+/// A store operation failed. Its transaction changed nothing, unless this is [`Sync`](Self::Sync) or [`InDoubt`](Self::InDoubt).
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// The database file could not be opened.
@@ -32,6 +32,9 @@ pub enum StoreError {
         "another hub is running on this store; stop it, or pass another --data-dir. Replicas need --database-url"
     )]
     InUse,
+    /// The database did not say whether it has committed.
+    #[error("the connection to the database was lost during a commit")]
+    InDoubt(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// Another replica has taken over.
     #[error("another replica leads now; try again")]
     Deposed,

@@ -39,6 +39,7 @@ pub use record::Record;
 pub use session::Session;
 pub use tables::*;
 
+use paddock_protocol::calls::Outcome;
 use postgres::Postgres;
 use sqlite::Sqlite;
 
@@ -78,9 +79,18 @@ impl Store {
     }
 
     /// Writes all that is committed to a new file. Others can go on writing meanwhile.
+    ///
+    /// In the copy, calls that have not ended are `unknown`: they may run before it is restored.
     pub async fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
         let Backend::Sqlite(_) = self.0 else { return Err(StoreError::NotCopyable) };
-        self.read().await?.execute("VACUUM INTO $1", &[&path.display().to_string()]).await
+        let (mut session, path) = (self.read().await?, path.display().to_string());
+        let unknown =
+            Json(Outcome::unknown("The hub was restored from a backup that was made before the call ended"));
+        session.execute("VACUUM INTO $1", &[&path]).await?;
+        session.execute("ATTACH $1 AS backup", &[&path]).await?;
+        let sql = "UPDATE backup.calls SET status = 'unknown', body = $1, deadline = NULL, ended_at = created_at WHERE status IN ('queued', 'running')";
+        let ended = session.execute(sql, &[&unknown]).await;
+        session.execute("DETACH backup", &[]).await.and(ended)
     }
 
     /// A session for reading. Drop it before you ask for another: SQLite has one connection.

@@ -13,9 +13,12 @@ use crate::column::Value;
 use crate::record::Row;
 
 /// The lock's number is arbitrary. A replica that freezes while it has the turn loses it.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock(31632281067152235)";
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL tcp_user_timeout = '10s'; SELECT pg_advisory_xact_lock(31632281067152235)";
 /// How long a request waits for a database that is away.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// A connection that has gone silent must not keep the writer's turn.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(crate) struct Postgres {
@@ -44,7 +47,8 @@ impl Postgres {
 
     pub(crate) async fn begin(&self) -> Result<Connection, StoreError> {
         let turn = Arc::clone(&self.turn).lock_owned().await;
-        let transaction = Box::pin(self.pool.begin_with(BEGIN)).await.map_err(StoreError::statement)?;
+        let transaction =
+            Box::pin(in_time(self.pool.begin_with(BEGIN))).await.map_err(StoreError::statement)?;
         Ok(Connection::Writer { transaction: Some(transaction), _turn: turn })
     }
 }
@@ -61,7 +65,7 @@ impl Connection {
             // PostgreSQL's text cannot hold NUL. JSON escapes it, so only free-form messages can lose one.
             Value::Text(text) => query.bind(text.map(|text| text.replace('\0', "\u{fffd}"))),
         });
-        query.fetch_all(self.raw()).await?.iter().map(read).collect()
+        in_time(query.fetch_all(self.raw())).await?.iter().map(read).collect()
     }
 
     pub(crate) async fn define(&mut self, schema: &'static str) -> Result<(), StoreError> {
@@ -72,7 +76,7 @@ impl Connection {
         if let Self::Writer { transaction, .. } = self
             && let Some(transaction) = transaction.take()
         {
-            transaction.commit().await.map_err(StoreError::statement)?;
+            in_time(transaction.commit()).await.map_err(|cause| StoreError::InDoubt(cause.into()))?;
         }
         Ok(())
     }
@@ -85,6 +89,10 @@ impl Connection {
             }
         }
     }
+}
+
+async fn in_time<T>(step: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(STATEMENT_TIMEOUT, step).await.map_err(|late| sqlx::Error::Io(late.into()))?
 }
 
 fn read(row: &PgRow) -> sqlx::Result<Row> {

@@ -146,6 +146,7 @@ impl Caller {
             claim_id: None,
             instance: None,
             is_cancelled: false,
+            ended_at: None,
             created_at: change.now,
             approval: None,
             is_approved: false,

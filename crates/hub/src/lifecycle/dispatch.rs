@@ -70,7 +70,7 @@ impl Change {
         } else {
             self.then(ended);
         }
-        self.store.finish_call(&claim.agent_id, &id, status, stored).await?;
+        self.store.finish_call(&claim.agent_id, &id, status, stored, self.now).await?;
         let agent = self.agent(&claim.agent_id).await?;
         let due = self.now + Duration::from_secs(agent.turn_timeout_seconds.into());
         self.store.extend_run(&agent.run_id, due, due + TURN_SLACK).await?;
@@ -99,7 +99,7 @@ impl Change {
     /// Ends a live call on the hub's own word.
     pub(crate) async fn end_call(&mut self, mut call: CallRow, outcome: Outcome) -> Result<()> {
         (call.status, call.body) = (outcome.status, json::to_string(&outcome));
-        (call.relayed, call.deadline) = (None, None);
+        (call.relayed, call.deadline, call.ended_at) = (None, None, Some(self.now));
         self.store.save(&call).await?;
         self.then(Effect::CallEnded(call.agent_id, Box::new(Call::new(call.id, call.tool, outcome))));
         Ok(())

@@ -30,6 +30,8 @@ record! {
         instance: Option<InstanceId>,
         /// Whether its caller has asked it to stop.
         is_cancelled: bool,
+        /// When it ended, for as long as its outcome is kept.
+        ended_at: Option<Timestamp>,
         /// When it arrived.
         created_at: Timestamp,
         /// What a hook has asked about it.
@@ -40,7 +42,7 @@ record! {
         relayed: Option<Json<Outcome>>,
         /// Set while it is `running` but waits for an approval.
         deadline: Option<Timestamp>,
-        /// JSON: its input while it lives, then its outcome.
+        /// JSON: its input while it lives, then its outcome. Empty once that has expired.
         body: String,
     }
 }
@@ -115,10 +117,11 @@ impl Session {
         id: &CallId,
         status: CallStatus,
         outcome: &str,
+        now: Timestamp,
     ) -> Result<(), StoreError> {
         self.execute(
-            "UPDATE calls SET status = $3, body = $4, relayed = NULL, deadline = NULL WHERE agent_id = $1 AND id = $2",
-            &[agent, id, &status, &outcome],
+            "UPDATE calls SET status = $3, body = $4, ended_at = $5, relayed = NULL, deadline = NULL WHERE agent_id = $1 AND id = $2",
+            &[agent, id, &status, &outcome, &now],
         )
         .await
     }

@@ -2,7 +2,7 @@
 
 use paddock_protocol::{AgentId, PrincipalId, Timestamp};
 
-use super::{DUE_BATCH, due};
+use super::due;
 use crate::record::record;
 use crate::{Session, StoreError};
 
@@ -33,10 +33,7 @@ impl Session {
 
     /// The oldest of each owner's, oldest first.
     pub async fn first_held_requests(&mut self) -> Result<Vec<HeldRow>, StoreError> {
-        let clauses = format!(
-            "WHERE (owner, number) IN (SELECT owner, MIN(number) FROM held_requests GROUP BY owner) ORDER BY number LIMIT {DUE_BATCH}"
-        );
-        self.all(&clauses, &[]).await
+        self.all("WHERE (owner, number) IN (SELECT owner, MIN(number) FROM held_requests GROUP BY owner) ORDER BY number", &[]).await
     }
 
     /// Those whose deadline has come.

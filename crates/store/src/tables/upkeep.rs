@@ -11,8 +11,8 @@ impl Session {
     /// A call keeps its id and status, so that it is still never run again.
     pub async fn forget_history(&mut self, time: Timestamp) -> Result<bool, StoreError> {
         let results = format!(
-            "UPDATE calls SET body = '', approval = NULL WHERE number IN (SELECT number FROM calls
-             WHERE created_at < $1 AND body <> '' AND status NOT IN ('queued', 'running') LIMIT {DUE_BATCH}) RETURNING number"
+            "UPDATE calls SET body = '', approval = NULL, ended_at = NULL WHERE number IN (SELECT number FROM calls
+             WHERE ended_at < $1 LIMIT {DUE_BATCH}) RETURNING number"
         );
         let lines = format!(
             "DELETE FROM timeline WHERE created_at < $1 AND number IN (SELECT number FROM timeline ORDER BY number LIMIT {DUE_BATCH}) RETURNING number"

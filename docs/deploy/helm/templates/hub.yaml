@@ -84,7 +84,7 @@ spec:
             - {name: http, containerPort: 7420}
           readinessProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
-            timeoutSeconds: 10
+            timeoutSeconds: 15
             periodSeconds: 2
           livenessProbe:
             httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
