@@ -317,3 +317,17 @@ fn a_worker_directory_that_is_the_checkout_serves_one_claim_at_a_time() {
     assert_eq!(places, [hub.at("work"), hub.at("two/clones/shop")]);
     assert_eq!(hub.sh("git status --short"), "?? own");
 }
+
+#[test]
+fn a_commands_input_and_output_outlast_a_failed_clone() {
+    let git = GitServer::start();
+    git.commit("acme/shop", "true");
+    let hub = git.hub(BACKEND);
+    let mut worker = hub.cloner().start();
+    let mut exec = hub.cli(&["exec", "--pool", "any", "--repo", "acme/shop", "--ref", "soon", "cat"]);
+    let mut exec = exec.stdin(std::fs::File::open(hub.write("input", "typed\n")).unwrap()).start();
+    worker.says("no branch, tag or commit `soon`");
+    git.commit("acme/shop", "git branch soon");
+    assert_eq!(exec.exit_code(), 0);
+    assert_has!(exec.log(), "typed");
+}

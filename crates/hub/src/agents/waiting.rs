@@ -1,13 +1,13 @@
 //! The one answer to "why is my agent waiting?", and to "why does it still hold a worker?".
 
 use paddock_protocol::agents::{AgentStatus, Awake, AwakeReason, WaitReason, Waiting};
-use paddock_protocol::link::{Ability, Readiness};
+use paddock_protocol::link::Readiness;
 use paddock_protocol::{Label, Timestamp};
 use paddock_store::{AgentRow, ClaimRow, ClaimState, Presence, Session, WorkerGroup};
 
 use crate::caller::join;
 use crate::hub::now;
-use crate::lifecycle::{Activity, needs};
+use crate::lifecycle::{Activity, is_cloning, needs};
 use crate::{HubError, Result};
 
 pub(super) async fn explain(
@@ -86,16 +86,11 @@ async fn wait_for_worker(
                     format!("its worker {id} is draining; new calls wait for the next one"),
                     None,
                 ),
-                // A seat says what it offers once it is ready.
-                _ if worker.can(Ability::Clone)
-                    && store.offer(claim.id.as_str()).await?.is_some_and(|row| row.offer.is_none()) =>
-                {
-                    (
-                        WaitReason::Cloning,
-                        format!("worker {id} is cloning the repositories and setting the seat up"),
-                        None,
-                    )
-                }
+                _ if is_cloning(store, &claim.id).await? => (
+                    WaitReason::Cloning,
+                    format!("worker {id} is cloning the repositories and setting the seat up"),
+                    None,
+                ),
                 _ => return Ok(None),
             }
         }

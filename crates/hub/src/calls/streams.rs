@@ -7,6 +7,7 @@ use paddock_protocol::link::{CallRef, Open, Port};
 use paddock_protocol::{AgentId, CallId};
 use paddock_store::{CallRow, Session};
 
+use crate::lifecycle::is_cloning;
 use crate::relay::{CallWatch, Peer};
 use crate::{Caller, Fault, HubError, InputStream, OutputStream, Result};
 
@@ -19,7 +20,7 @@ impl Caller {
         stream: Stream,
         offset: u64,
     ) -> Result<OutputStream> {
-        let (row, seat) = self.when_sent(agent, id).await?;
+        let (row, seat) = Box::pin(self.when_sent(agent, id)).await?;
         let Some((peer, call)) = seat else {
             let gone =
                 Fault::Gone.error("output_gone", "the call's seat has ended; only its stored result remains");
@@ -31,7 +32,7 @@ impl Caller {
 
     /// Writes to the input of a call that asked for some. A queued call is waited for.
     pub async fn input(&self, agent: &AgentId, id: &CallId) -> Result<InputStream> {
-        let (row, seat) = self.when_sent(agent, id).await?;
+        let (row, seat) = Box::pin(self.when_sent(agent, id)).await?;
         let ended = || Fault::Conflict.error("input_closed", "the call has ended");
         let (peer, call) = seat.filter(|_| !row.status.is_final()).ok_or_else(ended)?;
         Ok(InputStream::open(&self.hub, peer, Open { stream: 0, call, port: Port::Stdin.into(), offset: 0 }))
@@ -45,15 +46,24 @@ impl Caller {
     ) -> Result<(CallRow, Option<(Arc<Peer>, CallRef)>)> {
         loop {
             let mut watch = CallWatch::new(&self.hub, agent, id);
+            let mut offer = self.hub.watch_offer(agent.to_string());
             // Taking the writer's turn means that the call's `Start` has gone out before anything that follows here.
             let mut change = self.change().await?;
             let row = self.own_call(&mut change.store, agent, id).await?;
             let seat = self.seat_of(&mut change.store, &row).await?;
+            // If the clone fails, the call goes back into the queue.
+            let is_cloning = match &row.claim_id {
+                Some(claim) if row.status == CallStatus::Running => {
+                    is_cloning(&mut change.store, claim).await?
+                }
+                _ => false,
+            };
             change.commit().await?;
-            if row.status != CallStatus::Queued {
+            if row.status != CallStatus::Queued && !is_cloning {
                 return Ok((row, seat));
             }
-            watch.changed().await.ok_or_else(HubError::stopping)?;
+            let news = tokio::select! { news = watch.changed() => news, news = offer.changed() => news };
+            news.ok_or_else(HubError::stopping)?;
         }
     }
 

@@ -1,12 +1,22 @@
-//! What becomes of a request whose repositories could not be cloned.
+//! A request whose repositories are being cloned, or could not be.
 
+use paddock_protocol::ClaimId;
 use paddock_protocol::agents::AgentStatus;
-use paddock_store::{ClaimRow, RunRow};
+use paddock_protocol::link::Ability;
+use paddock_store::{ClaimRow, RunRow, Session};
 
 use crate::Result;
 use crate::change::Change;
 
 const ATTEMPTS: u32 = 4;
+
+/// A seat says what it offers once it is ready.
+pub(crate) async fn is_cloning(store: &mut Session, claim: &ClaimId) -> Result<bool> {
+    let Some(row) = store.offer(claim.as_str()).await?.filter(|row| row.offer.is_none()) else {
+        return Ok(false);
+    };
+    Ok(store.worker(&row.worker_id).await?.is_some_and(|worker| worker.can(Ability::Clone)))
+}
 
 impl Change {
     /// Queues the request again, or fails its run. Whichever worker takes it next waits a little first.

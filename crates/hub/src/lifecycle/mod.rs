@@ -21,5 +21,6 @@ mod retention;
 mod runs;
 mod workers;
 
+pub(crate) use clones::is_cloning;
 pub(crate) use deadlines::{Activity, QUEUE_EVENT_RETENTION};
 pub(crate) use placement::{listing, needs, ready_timeout};
