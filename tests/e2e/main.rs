@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the failure report")]
 
 mod approvals;
+mod audit;
 mod calls;
 mod chaos;
 mod clean_up;

@@ -3,6 +3,8 @@
 
 #[path = "approvals.rs"]
 mod approvals;
+#[path = "audit.rs"]
+mod audit;
 #[path = "calls.rs"]
 mod calls;
 #[path = "clean_up.rs"]

@@ -12,8 +12,7 @@ const FLEET_KEYS: &str = "admin service";
 fn allowed(method: &str, path: &str) -> Option<&'static str> {
     let below_agent = "archive unarchive events runs runs/{runId} runs/{runId}/finish runs/{runId}/cancel tools files hooks/{event} calls calls/{callId}
         calls/{callId}/output calls/{callId}/input calls/{callId}/cancel calls/{callId}/approve calls/{callId}/deny";
-    let of_team =
-        "members settings hooks identity-keys/rotate secrets secrets/{name} mcp-servers mcp-servers/{name}";
+    let of_team = "audit audit/export members settings hooks identity-keys/rotate secrets secrets/{name} mcp-servers mcp-servers/{name}";
     let of_fleet = "{workerId} {workerId}/cordon {workerId}/uncordon {workerId}/drain {workerId}/reset pending-requests pending-requests/stream
         claim tokens claims/{id}/release claims/{id}/fail leases/{workerId} leases/{workerId}/report";
     let is = |base: &str, rests: &str| rests.split_whitespace().any(|rest| path == format!("{base}/{rest}"));

@@ -129,7 +129,7 @@ async fn make_keys(store: &Store, url: &str) -> anyhow::Result<(Client, Client)>
     };
     let (admin, fleet) = (key(Role::Admin), key(Role::ServiceAccount));
     let clients = (Client::connect(url, admin.1.clone())?, Client::connect(url, fleet.1.clone())?);
-    replace_keys(store, "dev", vec![admin, fleet], keys::now()).await?;
+    replace_keys(store, "dev", vec![admin, fleet], &keys::operator(), keys::now()).await?;
     Ok(clients)
 }
 

@@ -3,11 +3,12 @@
 use std::time::SystemTime;
 
 use clap::{Args, Subcommand};
+use nix::unistd::{User, getuid};
 use paddock_cli::{Usage, print};
 use paddock_credentials::{KeyError, NewKey, Owner};
 use paddock_protocol::team::{Member, Role};
 use paddock_protocol::{KeyId, PoolName, RepoUrl, Timestamp};
-use paddock_store::Store;
+use paddock_store::{Actor, Store};
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -78,6 +79,13 @@ pub(crate) fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
+/// Whoever runs this command, for the audit log.
+pub(crate) fn operator() -> Actor {
+    let login =
+        User::from_uid(getuid()).ok().flatten().map_or_else(|| getuid().to_string(), |user| user.name);
+    Actor::Operator(login)
+}
+
 pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     let store = flags.store.open().await?;
     match flags.action {
@@ -86,6 +94,7 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
             let made = paddock_credentials::create_key(
                 &store,
                 NewKey { role, owner, name, pools: pool, repos: repo },
+                &operator(),
                 now(),
             )
             .await;
@@ -99,7 +108,7 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
                 .map(|key| key.id)
                 .or_else(|| key.parse().ok().filter(|_| key.starts_with("key-")))
                 .ok_or_else(unknown)?;
-            Ok(paddock_credentials::revoke_key(&store, &id, now()).await?)
+            Ok(paddock_credentials::revoke_key(&store, &id, &operator(), now()).await?)
         }
     }
 }
@@ -108,7 +117,11 @@ pub(crate) async fn run_members(flags: MemberFlags) -> anyhow::Result<()> {
     let store = flags.store.open().await?;
     let rows = match flags.action {
         Some(MemberAction::Add { email }) => {
-            vec![paddock_credentials::add_member(&store, &email, now()).await.map_err(as_usage)?]
+            vec![
+                paddock_credentials::add_member(&store, &email, &operator(), now())
+                    .await
+                    .map_err(as_usage)?,
+            ]
         }
         Some(MemberAction::List) | None => store.read().await?.members().await?,
     };

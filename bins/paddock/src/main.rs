@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+mod audit;
 mod backup;
 mod bootstrap;
 mod dev;
@@ -93,6 +94,11 @@ enum Command {
     /// List, set and delete the secrets that seats get as variables
     #[command(after_help = "Example:\n  paddock secrets set NPM_TOKEN --team <token.txt")]
     Secrets(secrets::Flags),
+    /// Show or export who ran, approved or changed what
+    #[command(
+        after_help = "Example:\n  paddock audit --actor dev@example.com --since 12h\n  paddock audit --export >audit.jsonl"
+    )]
+    Audit(audit::Flags),
 }
 
 fn main() -> ExitCode {
@@ -136,6 +142,7 @@ async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> 
         Command::Approvals(flags) => approvals::run(flags).await?,
         Command::Hooks(flags) => hooks::run(flags).await?,
         Command::McpServers(flags) => servers::run(flags).await?,
+        Command::Audit(flags) => audit::run(flags).await?,
         Command::Secrets(flags) => secrets::run(flags).await?,
     }
     Ok(ExitCode::SUCCESS)

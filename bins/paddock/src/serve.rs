@@ -42,6 +42,9 @@ pub(crate) struct Flags {
     /// How long results, timelines and unused agents are kept; 0 for ever
     #[arg(long, value_name = "SECONDS", default_value_t = 2_592_000)]
     retention: u32,
+    /// How long entries of the audit log are kept; 0 for ever
+    #[arg(long, value_name = "SECONDS", default_value_t = 31_536_000)]
+    audit_retention: u32,
     /// The most requests a second of one member or service account; 0 for no limit
     #[arg(long, value_name = "COUNT", default_value_t = 2000, value_parser = value_parser!(u32).range(..=1_000_000))]
     rate_limit: u32,
@@ -92,7 +95,14 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     let store = flags.store.open().await?;
     let lock = store.lock_for_hub().await?;
     if let Some(keys) = keys {
-        paddock_credentials::replace_keys(&store, "bootstrap", keys, crate::keys::now()).await?;
+        paddock_credentials::replace_keys(
+            &store,
+            "bootstrap",
+            keys,
+            &crate::keys::operator(),
+            crate::keys::now(),
+        )
+        .await?;
     }
     if store.read().await?.keys().await?.is_empty() {
         tracing::info!(
@@ -106,6 +116,7 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     (config.vault, config.discards_unreadable, config.route) =
         (flags.store.vault()?, flags.discard_unreadable_secrets, route);
     config.token_sources = token_sources;
+    config.audit_retention = Duration::from_secs(flags.audit_retention.into());
     (config.retention, config.rate_limit) = (Duration::from_secs(flags.retention.into()), flags.rate_limit);
     let stop = async { _ = stop.await };
     if lock.is_none() {

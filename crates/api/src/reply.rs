@@ -14,6 +14,7 @@ use serde::Serialize;
 use crate::openapi::{Describe, Operation};
 
 const BYTES: &str = "application/octet-stream";
+const LINES: &str = "application/x-ndjson";
 const EVENTS: &str = "text/event-stream";
 
 impl<T: JsonSchema> Describe for Json<T> {
@@ -78,6 +79,32 @@ impl IntoResponse for Download {
 impl Describe for Download {
     fn describe(operation: &mut Operation<'_>) {
         operation.stream_reply(BYTES);
+    }
+}
+
+/// JSON lines, in batches as they come.
+pub(crate) struct Lines(Download);
+
+impl Lines {
+    pub(crate) fn new<T: Serialize + 'static>(
+        batches: impl Stream<Item = Result<Vec<T>, HubError>> + Send + 'static,
+    ) -> Self {
+        let line = |item| paddock_protocol::json::to_string(&item) + "\n";
+        Self(Download::new(
+            batches.map(move |batch| Ok(batch?.into_iter().map(line).collect::<String>().into())),
+        ))
+    }
+}
+
+impl IntoResponse for Lines {
+    fn into_response(self) -> Response {
+        streamed(LINES, self.0.0)
+    }
+}
+
+impl Describe for Lines {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.stream_reply(LINES);
     }
 }
 

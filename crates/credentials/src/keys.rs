@@ -1,9 +1,13 @@
 //! Making and revoking credentials.
 
+use paddock_protocol::audit::Action;
 use paddock_protocol::team::Role;
 use paddock_protocol::{KeyId, PoolName, PrincipalId, RepoUrl, Timestamp};
-use paddock_store::{Durability, Json, KeyRow, PrincipalRow, Purpose, Session, Store, StoreError, TokenRow};
+use paddock_store::{
+    Actor, Deed, Durability, Json, KeyRow, PrincipalRow, Purpose, Session, Store, StoreError, TokenRow,
+};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
 
 use crate::secret::{TOKEN_PREFIX, digest, generate, new_key_secret};
 
@@ -56,11 +60,12 @@ pub enum KeyError {
 pub async fn create_key(
     store: &Store,
     new: NewKey,
+    by: &Actor,
     now: Timestamp,
 ) -> Result<(KeyRow, SecretString), KeyError> {
     let secret = new_key_secret();
     let mut write = store.begin().await?;
-    let key = save_key(&mut write, new, &secret, now).await?;
+    let key = save_key(&mut write, new, &secret, by, now).await?;
     write.commit(Durability::Disk).await?.synced().await?;
     Ok((key, secret))
 }
@@ -72,13 +77,14 @@ pub async fn replace_keys(
     store: &Store,
     name: &str,
     keys: Vec<(NewKey, SecretString)>,
+    by: &Actor,
     now: Timestamp,
 ) -> Result<(), KeyError> {
     let mut write = store.begin().await?;
     let mut kept = Vec::new();
     for (new, secret) in keys {
         kept.push(
-            save_key(&mut write, NewKey { name: Some(name.to_owned()), ..new }, &secret, now).await?.id,
+            save_key(&mut write, NewKey { name: Some(name.to_owned()), ..new }, &secret, by, now).await?.id,
         );
     }
     for key in write
@@ -88,25 +94,34 @@ pub async fn replace_keys(
         .filter(|key| key.name == name && key.revoked_at.is_none() && !kept.contains(&key.id))
     {
         write.delete(&key).await?;
+        write.audit(by, deed(Action::KeyRevoked, &key), now).await?;
     }
     Ok(write.commit(Durability::Disk).await?.synced().await?)
 }
 
 /// Adds a member who has no key of their own, so that a service account can act for them.
-pub async fn add_member(store: &Store, email: &str, now: Timestamp) -> Result<PrincipalRow, KeyError> {
+pub async fn add_member(
+    store: &Store,
+    email: &str,
+    by: &Actor,
+    now: Timestamp,
+) -> Result<PrincipalRow, KeyError> {
     let mut write = store.begin().await?;
     let new = NewKey { owner: Some(Owner::Member(email.to_owned())), ..NewKey::new(Role::User) };
-    let member = find_or_add_principal(&mut write, &new, now).await?;
+    let member = find_or_add_principal(&mut write, &new, by, now).await?;
     write.commit(Durability::Disk).await?.synced().await?;
     Ok(member)
 }
 
 /// Stops a key, and every token that it made, from working.
-pub async fn revoke_key(store: &Store, id: &KeyId, now: Timestamp) -> Result<(), KeyError> {
+pub async fn revoke_key(store: &Store, id: &KeyId, by: &Actor, now: Timestamp) -> Result<(), KeyError> {
     let mut write = store.begin().await?;
     let mut key = write.key(id).await?.ok_or_else(|| KeyError::NotFound(id.clone()))?;
-    key.revoked_at.get_or_insert(now);
-    write.save(&key).await?;
+    if key.revoked_at.is_none() {
+        key.revoked_at = Some(now);
+        write.save(&key).await?;
+        write.audit(by, deed(Action::KeyRevoked, &key), now).await?;
+    }
     Ok(write.commit(Durability::Disk).await?.synced().await?)
 }
 
@@ -127,13 +142,15 @@ async fn save_key(
     write: &mut Session,
     new: NewKey,
     secret: &SecretString,
+    by: &Actor,
     now: Timestamp,
 ) -> Result<KeyRow, KeyError> {
-    let principal = find_or_add_principal(write, &new, now).await?;
+    let principal = find_or_add_principal(write, &new, by, now).await?;
     let digest = digest(secret.expose_secret());
     let known = write.key_by_digest(&digest).await?;
-    let (id, created_at, revoked_at) =
-        known.map_or_else(|| (KeyId::random(), now, None), |key| (key.id, key.created_at, key.revoked_at));
+    let (id, created_at, revoked_at) = known
+        .as_ref()
+        .map_or_else(|| (KeyId::random(), now, None), |key| (key.id.clone(), key.created_at, key.revoked_at));
     let name = new.name.or(principal.name).unwrap_or_else(|| new.role.to_string());
     let key = KeyRow {
         id,
@@ -147,12 +164,24 @@ async fn save_key(
         revoked_at,
     };
     write.save(&key).await?;
+    if known.as_ref() != Some(&key) {
+        let action = if known.is_some() { Action::KeyChanged } else { Action::KeyCreated };
+        write.audit(by, deed(action, &key), now).await?;
+    }
     Ok(key)
+}
+
+fn deed(action: Action, key: &KeyRow) -> Deed {
+    let KeyRow { name, role, principal, pools, repos, .. } = key;
+    Deed::new(action).to(&key.id).with(
+        json!({"name": name, "role": role, "principalId": principal, "pools": **pools, "repos": **repos}),
+    )
 }
 
 async fn find_or_add_principal(
     write: &mut Session,
     new: &NewKey,
+    by: &Actor,
     now: Timestamp,
 ) -> Result<PrincipalRow, KeyError> {
     let (is_member, name) = match &new.owner {
@@ -168,6 +197,11 @@ async fn find_or_add_principal(
     let id = PrincipalId(write.next_number::<PrincipalRow>().await?);
     let principal = PrincipalRow { id, is_member, name, created_at: now };
     write.save(&principal).await?;
+    if let Some(email) = principal.name.as_ref().filter(|_| is_member) {
+        write
+            .audit(by, Deed::new(Action::MemberAdded).to(email).with(json!({"principalId": id})), now)
+            .await?;
+    }
     Ok(principal)
 }
 

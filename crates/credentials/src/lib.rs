@@ -3,14 +3,14 @@
 //! ```
 //! use paddock_credentials::{NewKey, create_key, identify};
 //! use paddock_protocol::{Timestamp, team::Role};
-//! use paddock_store::Store;
+//! use paddock_store::{Actor, Store};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let dir = tempfile::tempdir()?;
 //! # let store = Store::sqlite(&dir.path().join("hub.db")).await?;
 //! let now = Timestamp::from(std::time::SystemTime::now());
-//! let (_, secret) = create_key(&store, NewKey::new(Role::Admin), now).await?;
+//! let (_, secret) = create_key(&store, NewKey::new(Role::Admin), &Actor::Hub, now).await?;
 //! let credential = identify(&mut store.read().await?, &secret, now).await?;
 //! assert_eq!(credential.role, Role::Admin);
 //! # Ok(())
@@ -25,6 +25,6 @@ mod vault;
 
 pub use identify::{Credential, IdentifyError, identify};
 pub use keys::{KeyError, NewKey, Owner, add_member, create_key, issue_token, replace_keys, revoke_key};
-pub use secret::{digest, new_key_secret, secret_in};
+pub use secret::{digest, keys_in, new_key_secret, secret_in};
 pub use signing::{NotAKey, SigningKey};
 pub use vault::{Vault, VaultError};

@@ -20,6 +20,17 @@ pub fn new_key_secret() -> SecretString {
     generate(KEY_PREFIX)
 }
 
+/// Whatever in `text` looks like a key or a token, or the start of one.
+pub fn keys_in(text: &str) -> impl Iterator<Item = &str> {
+    [KEY_PREFIX, TOKEN_PREFIX].into_iter().flat_map(move |prefix| {
+        text.match_indices(prefix).filter_map(move |(start, _)| {
+            let rest = &text[start + prefix.len()..];
+            let length = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+            (length >= 16).then(|| &text[start..start + prefix.len() + length])
+        })
+    })
+}
+
 /// SHA-256, as text that is safe in a URL.
 pub fn digest(text: &str) -> String {
     URL_SAFE_NO_PAD.encode(aws_lc_rs::digest::digest(&SHA256, text.as_bytes()))

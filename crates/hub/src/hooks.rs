@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use paddock_credentials::digest;
+use paddock_protocol::audit::Action;
 use paddock_protocol::calls::NewCall;
 use paddock_protocol::hooks::{Fire, Fired, HookFile, TeamHooks};
 use paddock_protocol::tools::ToolInput;
 use paddock_protocol::{AgentId, json};
+use paddock_store::Deed;
 use serde_json::{Value, json};
 
 use crate::{Caller, Fault, HubError, Result};
@@ -39,6 +42,11 @@ impl Caller {
             ));
         }
         let mut change = self.change().await?;
+        // Their commands may hold secrets.
+        let events: Vec<_> =
+            stored["hooks"].as_object().into_iter().flat_map(|events| events.keys()).collect();
+        let details = json!({"events": events, "digest": digest(&stored.to_string())});
+        self.record(&mut change, Deed::new(Action::HooksSet).with(details)).await?;
         change.store.save_team_hooks(stored).await?;
         change.make_durable();
         change.commit().await?;

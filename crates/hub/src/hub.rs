@@ -13,6 +13,7 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::audit::KnownSecrets;
 use crate::change::{Backlog, Change};
 use crate::rates::Rates;
 use crate::relay::{Peers, Progress, Watchers};
@@ -34,6 +35,8 @@ pub struct Config {
     pub claim_timeout: Duration,
     /// How long results, timelines and unused agents are kept. Zero is for ever.
     pub retention: Duration,
+    /// How long entries of the audit log are kept. Zero is for ever.
+    pub audit_retention: Duration,
     /// The most requests a second of one principal, which may send ten seconds' worth at once. Zero is no limit.
     pub rate_limit: u32,
     /// What encrypts secret settings. Without a key, none can be stored.
@@ -55,6 +58,7 @@ impl Config {
             request_lifetime: Duration::from_hours(24),
             claim_timeout: Duration::from_mins(10),
             retention: Duration::from_hours(30 * 24),
+            audit_retention: Duration::from_hours(365 * 24),
             rate_limit: 2000,
             vault: Vault::default(),
             discards_unreadable: false,
@@ -77,6 +81,7 @@ pub(crate) struct Shared {
     pub(crate) offer_watchers: Watchers<String, ()>,
     pub(crate) remotes: Remotes,
     pub(crate) rates: Rates,
+    pub(crate) known_secrets: KnownSecrets,
     pub(crate) traffic: Traffic,
     /// Held while signing keys are made, which takes too long for the writer's turn.
     pub(crate) making_keys: tokio::sync::Mutex<()>,
@@ -101,6 +106,7 @@ impl Hub {
             offer_watchers: Watchers::default(),
             remotes: Remotes::default(),
             rates: Rates::default(),
+            known_secrets: KnownSecrets::default(),
             making_keys: tokio::sync::Mutex::default(),
             backlog: Mutex::default(),
             newest_event: watch::Sender::new(newest_event),

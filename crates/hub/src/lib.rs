@@ -6,13 +6,14 @@
 //! use paddock_credentials::{NewKey, create_key};
 //! use paddock_hub::{Config, Hub};
 //! use paddock_protocol::{agents::NewAgent, team::Role};
-//! use paddock_store::Store;
+//! use paddock_store::{Actor, Store};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let dir = tempfile::tempdir()?;
 //! let store = Store::sqlite(&dir.path().join("hub.db")).await?;
-//! let (_, key) = create_key(&store, NewKey::new(Role::User), std::time::SystemTime::now().into()).await?;
+//! let now = std::time::SystemTime::now().into();
+//! let (_, key) = create_key(&store, NewKey::new(Role::User), &Actor::Hub, now).await?;
 //! let hub = Hub::start(store, Config::new("http://127.0.0.1:7420")).await?;
 //! let created = hub.authenticate(&key).await?.create_agent(NewAgent::default()).await?;
 //! assert!(created.agent.waiting.is_some());
@@ -21,6 +22,7 @@
 //! ```
 
 mod agents;
+mod audit;
 mod caller;
 mod calls;
 mod change;

@@ -49,6 +49,7 @@ impl Change {
         let (id, vault) = (scope.id(kind, name), &self.hub.0.config.vault);
         let ciphertext = vault.seal(&id, &json::to_string(value))?;
         let key_id = vault.key_id().to_owned();
+        self.hub.0.known_secrets.have_changed(&scope);
         self.save(&SealedRow {
             id,
             scope,

@@ -1,11 +1,13 @@
 //! Keeping secrets, and deciding which of them a seat gets.
 
+use paddock_protocol::audit::Action;
 use paddock_protocol::calls::Notice;
 use paddock_protocol::link::{Ability, Briefing};
 use paddock_protocol::secrets::{EnvVars, NewSecret, SecretSummary};
 use paddock_protocol::team::{Holder, Settings};
 use paddock_protocol::{AgentId, RepoUrl};
-use paddock_store::{AgentRow, Scope, SealedKind, SealedRow, Session, WorkerRow};
+use paddock_store::{AgentRow, Deed, Scope, SealedKind, SealedRow, Session, WorkerRow};
+use serde_json::json;
 
 use crate::change::Change;
 use crate::{Caller, Fault, Hub, HubError, Result};
@@ -64,6 +66,8 @@ impl Caller {
             )));
         }
         change.seal(scope, SealedKind::Secret, name, &new, None).await?;
+        let details = json!({"holder": holder, "repos": new.repos});
+        self.record(&mut change, Deed::new(Action::SecretSet).to(name).with(details)).await?;
         let summary = SecretSummary {
             name: name.to_owned(),
             repos: new.repos.unwrap_or_default(),
@@ -80,6 +84,8 @@ impl Caller {
             return Err(Fault::NotFound
                 .error("secret_not_found", "there is no such secret; `paddock secrets list` shows them"));
         }
+        self.record(&mut change, Deed::new(Action::SecretDeleted).to(name).with(json!({"holder": holder})))
+            .await?;
         change.commit().await
     }
 }

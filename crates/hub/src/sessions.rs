@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use paddock_credentials::digest;
 use paddock_protocol::agents::{AgentStatus, NewAgent, RunStatus};
+use paddock_protocol::audit::Action;
 use paddock_protocol::tools::ToolSpec;
 use paddock_protocol::{AgentId, CallId, json};
-use paddock_store::{Json, SessionRow};
+use paddock_store::{Deed, Json, SessionRow};
 
 use crate::change::Change;
 use crate::hub::now;
@@ -174,6 +175,7 @@ impl Session {
             .into_iter()
             .filter(|call| call.id.as_str().starts_with(prefix))
         {
+            self.caller.record_on_call(&mut change, &call, Deed::new(Action::CallCancelled)).await?;
             change.cancel_call(call).await?;
         }
         change.commit().await

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use paddock_credentials::issue_token;
+use paddock_protocol::audit::Action;
 use paddock_protocol::json;
 use paddock_protocol::team::{Me, Member, NewSubToken, Role, Settings, SubToken, TEAM_ID};
-use paddock_store::Purpose;
+use paddock_store::{Deed, Purpose};
 use secrecy::ExposeSecret;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::{Caller, Fault, HubError, Result};
 
@@ -62,6 +63,9 @@ impl Caller {
         let token =
             issue_token(&mut change.store, &self.credential.key.id, Purpose::Member(member.id), expires_at)
                 .await?;
+        let deed =
+            Deed::new(Action::SubTokenCreated).to(member.name.unwrap_or_else(|| member.id.to_string()));
+        self.record(&mut change, deed).await?;
         change.make_durable();
         change.commit().await?;
         Ok(SubToken {
@@ -82,8 +86,9 @@ impl Caller {
     pub async fn update_settings(&self, patch: Map<String, Value>) -> Result<Settings> {
         self.require_admin()?;
         let mut change = self.change().await?;
-        let mut merged: Map<String, Value> =
-            json::from_value(&json::to_value(&change.store.settings().await?))?;
+        let before = json::to_value(&change.store.settings().await?);
+        let mut merged: Map<String, Value> = json::from_value(&before)?;
+        let named: Vec<_> = patch.keys().cloned().collect();
         merged.extend(patch);
         merged.retain(|_, value| !value.is_null());
         let settings: Settings = json::from_value(&Value::Object(merged))?;
@@ -94,6 +99,13 @@ impl Caller {
             )));
         }
         change.store.save_settings(&settings).await?;
+        let after = json::to_value(&settings);
+        let changed: Map<_, _> = (named.iter().filter(|name| before[name] != after[name]))
+            .map(|name| (name.clone(), json!({"from": before[name], "to": after[name]})))
+            .collect();
+        if !changed.is_empty() {
+            self.record(&mut change, Deed::new(Action::SettingsChanged).with(changed.into())).await?;
+        }
         change.make_durable();
         change.commit().await?;
         Ok(settings)

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Invalid, RepoUrl, Timestamp};
 
+/// Masking anything shorter would mangle ordinary text.
+pub const MIN_MASKED_BYTES: usize = 6;
 const MAX_STORED_BYTES: usize = 32 << 10;
 const MAX_ENV_VARS: usize = 50;
 const MAX_ENV_VAR_BYTES: usize = 4096;

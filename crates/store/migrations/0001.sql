@@ -266,3 +266,18 @@ CREATE TABLE sessions (
     deadline BIGINT
 );
 CREATE INDEX sessions_by_deadline ON sessions (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE audit (
+    number BIGINT PRIMARY KEY,
+    created_at BIGINT NOT NULL,
+    principal BIGINT,
+    key_id TEXT,
+    operator TEXT,
+    action TEXT NOT NULL,
+    target TEXT,
+    agent_id TEXT,
+    pool TEXT,
+    worker_id TEXT,
+    details TEXT NOT NULL
+);
+CREATE INDEX audit_but_calls ON audit (number) WHERE action <> 'call.made';

@@ -1,15 +1,17 @@
-//! The caller's identity, members, sub-tokens and settings.
+//! The caller's identity, members, sub-tokens, settings and the audit log.
 
 use axum::Json;
-use paddock_protocol::agents::Page;
+use paddock_protocol::agents::{Page, PageQuery};
+use paddock_protocol::audit::{AuditEntry, AuditFilter};
 use paddock_protocol::team::{Me, Member, NewSubToken, Settings, SubToken};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::error::Result;
-use crate::extract::{Auth, Body};
+use crate::extract::{Auth, Body, Query};
 use crate::openapi::Routes;
+use crate::reply::Lines;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -18,6 +20,8 @@ pub(super) fn routes() -> Routes {
         .add("GET /v1/team/members", "List the team's members", list_members)
         .add("GET /v1/team/settings", "Read the team's settings", get_settings)
         .add("PATCH /v1/team/settings", "Change some of the team's settings", update_settings)
+        .add("GET /v1/team/audit", "List the audit log, newest first", list_audit)
+        .add("GET /v1/team/audit/export", "Export the audit log as JSON lines, oldest first", export_audit)
 }
 
 /// The settings to change. `null` puts one back to its default.
@@ -42,4 +46,16 @@ async fn get_settings(Auth(caller): Auth) -> Result<Json<Settings>> {
 
 async fn update_settings(Auth(caller): Auth, Body(patch): Body<SettingsPatch>) -> Result<Json<Settings>> {
     Ok(Json(caller.update_settings(patch.0).await?))
+}
+
+async fn list_audit(
+    Auth(caller): Auth,
+    Query(filter): Query<AuditFilter>,
+    Query(page): Query<PageQuery>,
+) -> Result<Json<Page<AuditEntry>>> {
+    Ok(Json(caller.audit(&filter, &page).await?))
+}
+
+async fn export_audit(Auth(caller): Auth, Query(filter): Query<AuditFilter>) -> Result<Lines> {
+    Ok(Lines::new(caller.export_audit(&filter).await?))
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use paddock_protocol::agents::{AgentStatus, CreatedAgent, Env, EnvKind, NewAgent, Repo};
+use paddock_protocol::audit::Action;
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::team::Settings;
 use paddock_protocol::{AgentId, Label, PoolName, RunId};
-use paddock_store::{AgentRow, AgentSpec, Json, PoolRow, Queue, Session};
+use paddock_store::{AgentRow, AgentSpec, Deed, Json, PoolRow, Queue, Session};
+use serde_json::json;
 
 use super::runs::{no_model, view_run};
 use crate::caller::join;
@@ -60,6 +62,13 @@ impl Caller {
         check_needs(&mut change.store, &agent).await?;
         self.keep_request_servers(&mut change, &agent.id, &new.mcp_servers).await?;
         change.keep_env_vars(&agent.id, Term::Agent, &new.env_vars).await?;
+        let details = json!({
+            "repos": agent.spec.repos.iter().map(|repo| &repo.url).collect::<Vec<_>>(),
+            "labels": agent.spec.labels.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "envVars": new.env_vars.0.keys().collect::<Vec<_>>(),
+            "mcpServers": new.mcp_servers.iter().map(|server| &server["name"]).collect::<Vec<_>>(),
+        });
+        self.record(&mut change, Deed::new(Action::AgentCreated).of(&agent).with(details)).await?;
         let agent = change.open_run(agent, &EnvVars::default()).await?;
         let run = view_run(change.latest_run(&agent).await?);
         let agent = self.view_agent(&mut change.store, agent).await?;

@@ -6,7 +6,8 @@ mod waiting;
 
 use paddock_protocol::AgentId;
 use paddock_protocol::agents::{Agent, AgentEvent, AgentStatus, Page, PageQuery, RunStatus};
-use paddock_store::{AgentFilter, AgentRow, ClaimRow, Session};
+use paddock_protocol::audit::Action;
+use paddock_store::{AgentFilter, AgentRow, ClaimRow, Deed, Session};
 
 use crate::change::Change;
 use crate::paging::Paging;
@@ -55,6 +56,7 @@ impl Caller {
         if self.own_agent(&mut change.store, id).await?.status != AgentStatus::Archived {
             let agent = change.wind_down(id, RunStatus::Cancelled, "the agent was archived").await?;
             change.note(id, "archived", "archived").await?;
+            self.record(&mut change, Deed::new(Action::AgentArchived).of(&agent)).await?;
             change.save(&AgentRow { status: AgentStatus::Archived, updated_at: change.now, ..agent }).await?;
         }
         change.commit().await
@@ -66,6 +68,7 @@ impl Caller {
         let agent = self.own_agent(&mut change.store, id).await?;
         if agent.status == AgentStatus::Archived {
             change.note(id, "unarchived", "unarchived").await?;
+            self.record(&mut change, Deed::new(Action::AgentUnarchived).of(&agent)).await?;
             change.save(&AgentRow { status: AgentStatus::Idle, updated_at: change.now, ..agent }).await?;
         }
         change.commit().await
@@ -80,6 +83,7 @@ impl Caller {
             change.end_claim(claim, "the agent was deleted").await?;
         }
         let agent = change.agent(id).await?;
+        self.record(&mut change, Deed::new(Action::AgentDeleted).of(&agent)).await?;
         change.store.erase_agent(&agent).await?;
         change.make_durable();
         change.commit().await

@@ -1,8 +1,10 @@
 //! Runs: opening, reading and ending them.
 
 use paddock_protocol::agents::{NewRun, Page, PageQuery, Run, RunStatus};
+use paddock_protocol::audit::Action;
 use paddock_protocol::{AgentId, RunId};
-use paddock_store::{RunRow, Session};
+use paddock_store::{Deed, RunRow, Session};
+use serde_json::json;
 
 use crate::paging::Paging;
 use crate::{Caller, Fault, HubError, Result};
@@ -22,6 +24,8 @@ impl Caller {
         }
         let agent = change.open_run(agent, &new.env_vars).await?;
         let run = change.latest_run(&agent).await?;
+        let details = json!({"envVars": new.env_vars.0.keys().collect::<Vec<_>>()});
+        self.record(&mut change, Deed::new(Action::RunCreated).to(&run.id).of(&agent).with(details)).await?;
         change.commit().await?;
         Ok(view_run(run))
     }
@@ -58,6 +62,10 @@ impl Caller {
     async fn close_run(&self, agent: &AgentId, id: &RunId, status: RunStatus) -> Result<Run> {
         let mut change = self.change().await?;
         if self.own_run(&mut change.store, agent, id).await?.status.is_active() {
+            let action =
+                if status == RunStatus::Finished { Action::RunFinished } else { Action::RunCancelled };
+            let deed = Deed::new(action).to(id).of(&change.agent(agent).await?);
+            self.record(&mut change, deed).await?;
             change.end_run(agent, status, None).await?;
         }
         let run = self.own_run(&mut change.store, agent, id).await?;

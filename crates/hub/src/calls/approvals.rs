@@ -5,11 +5,12 @@
 use std::time::Duration;
 
 use paddock_protocol::agents::{Page, PageQuery};
+use paddock_protocol::audit::Action;
 use paddock_protocol::calls::{Approval, Call, CallError, CallStatus, Decision, PendingApproval};
 use paddock_protocol::link::Reply;
 use paddock_protocol::{AgentId, CallId};
-use paddock_store::{CallRow, ClaimRow, Json};
-use serde_json::Value;
+use paddock_store::{CallRow, ClaimRow, Deed, Json};
+use serde_json::{Value, json};
 
 use crate::change::{Change, Effect};
 use crate::paging::Paging;
@@ -66,6 +67,7 @@ impl Caller {
             ));
         }
         if call.deadline.is_some_and(|deadline| deadline > change.now) {
+            self.record_decision(&mut change, &call, approves, &decision).await?;
             let who =
                 change.store.principal(self.credential.principal).await?.and_then(|principal| principal.name);
             let who = who.unwrap_or_else(|| format!("the holder of {}", self.credential.key.id));
@@ -90,6 +92,24 @@ impl Caller {
         }
         change.commit().await?;
         self.get_call(agent, id, Duration::ZERO).await
+    }
+
+    async fn record_decision(
+        &self,
+        change: &mut Change,
+        call: &CallRow,
+        approves: bool,
+        decision: &Decision,
+    ) -> Result<()> {
+        let agent = change.agent(&call.agent_id).await?;
+        // Hooks may have changed the input since the call was made.
+        let input = call.approval.as_ref().map_or(&Value::Null, |approval| &approval.input);
+        let mut details = change.describe_call(&agent, call, input).await?;
+        if let Some(reason) = &decision.reason {
+            details["reason"] = json!(change.excerpt(&agent, reason).await?);
+        }
+        let action = if approves { Action::CallApproved } else { Action::CallDenied };
+        self.record_on_call(change, call, Deed::new(action).with(details)).await
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use paddock_protocol::audit::Action;
 use paddock_protocol::calls::{CallStatus, Stream};
 use paddock_protocol::link::{CallRef, Open, Port};
+use paddock_protocol::tools::is_unlisted;
 use paddock_protocol::{AgentId, CallId};
-use paddock_store::{CallRow, Session};
+use paddock_store::{CallRow, Deed, Session};
 
 use crate::lifecycle::is_cloning;
 use crate::relay::{CallWatch, Peer};
@@ -20,7 +22,7 @@ impl Caller {
         stream: Stream,
         offset: u64,
     ) -> Result<OutputStream> {
-        let (row, seat) = Box::pin(self.when_sent(agent, id)).await?;
+        let (row, seat) = Box::pin(self.when_sent(agent, id, None)).await?;
         let Some((peer, call)) = seat else {
             let gone =
                 Fault::Gone.error("output_gone", "the call's seat has ended; only its stored result remains");
@@ -32,7 +34,7 @@ impl Caller {
 
     /// Writes to the input of a call that asked for some. A queued call is waited for.
     pub async fn input(&self, agent: &AgentId, id: &CallId) -> Result<InputStream> {
-        let (row, seat) = Box::pin(self.when_sent(agent, id)).await?;
+        let (row, seat) = Box::pin(self.when_sent(agent, id, Some(Action::CallInputOpened))).await?;
         let ended = || Fault::Conflict.error("input_closed", "the call has ended");
         let (peer, call) = seat.filter(|_| !row.status.is_final()).ok_or_else(ended)?;
         Ok(InputStream::open(&self.hub, peer, Open { stream: 0, call, port: Port::Stdin.into(), offset: 0 }))
@@ -43,6 +45,7 @@ impl Caller {
         &self,
         agent: &AgentId,
         id: &CallId,
+        action: Option<Action>,
     ) -> Result<(CallRow, Option<(Arc<Peer>, CallRef)>)> {
         loop {
             let mut watch = CallWatch::new(&self.hub, agent, id);
@@ -58,8 +61,14 @@ impl Caller {
                 }
                 _ => false,
             };
+            let is_sent = row.status != CallStatus::Queued && !is_cloning;
+            if let Some(action) =
+                action.filter(|_| is_sent && !row.status.is_final() && !is_unlisted(&row.tool))
+            {
+                self.record_on_call(&mut change, &row, Deed::new(action)).await?;
+            }
             change.commit().await?;
-            if row.status != CallStatus::Queued && !is_cloning {
+            if is_sent {
                 return Ok((row, seat));
             }
             let news = tokio::select! { news = watch.changed() => news, news = offer.changed() => news };

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use paddock_credentials::issue_token;
 use paddock_protocol::agents::AgentStatus;
+use paddock_protocol::audit::Action;
 use paddock_protocol::fleet::{Claim, ClaimPair, FailClaim, NewClaim, QueueEvent};
 use paddock_protocol::{AgentId, ClaimId, WorkerId};
-use paddock_store::{AgentRow, ClaimRow, ClaimState, Presence, Purpose, WorkerRow};
+use paddock_store::{AgentRow, ClaimRow, ClaimState, Deed, Presence, Purpose, WorkerRow};
 use secrecy::ExposeSecret;
 
 use crate::change::Change;
@@ -41,6 +42,7 @@ impl Caller {
 
         let timeout = self.hub.0.config.claim_timeout;
         let claim = self.make_claim(&mut change, &agent, new.worker_id, timeout).await?;
+        self.record(&mut change, Deed::new(Action::ClaimCreated).of(&agent).on(&claim.worker_id)).await?;
         let mut reply = self.reply(&mut change, claim, new.session_token).await?;
         if let Some((wanted, key)) = signer {
             self.hub.0.rates.claim_token(&agent.id)?;
@@ -58,10 +60,12 @@ impl Caller {
     pub async fn create_session_token(&self, pair: &ClaimPair) -> Result<Claim> {
         self.require_fleet()?;
         let mut change = self.change().await?;
-        let (_, claim) = self.fleet_claim(&mut change, &pair.id).await?;
+        let (agent, claim) = self.fleet_claim(&mut change, &pair.id).await?;
         if claim.worker_id != pair.worker_id {
             return Err(no_claim(&pair.id));
         }
+        self.record(&mut change, Deed::new(Action::ClaimTokenCreated).of(&agent).on(&claim.worker_id))
+            .await?;
         let reply = self.reply(&mut change, claim, true).await?;
         change.commit().await?;
         Ok(reply)
@@ -74,6 +78,7 @@ impl Caller {
             Ok(agent) => (agent, change.store.claim_of(id).await?.ok_or_else(|| no_claim(id))?),
             Err(_) => self.fleet_claim(&mut change, id).await?,
         };
+        self.record(&mut change, Deed::new(Action::ClaimReleased).of(&agent).on(&claim.worker_id)).await?;
         let pair = ClaimPair { id: agent.id, worker_id: claim.worker_id.clone() };
         claim.is_released = true;
         match (claim.state, agent.status) {
@@ -109,6 +114,7 @@ impl Caller {
         {
             return Err(Fault::Invalid.error("worker_connected", "Worker connected: it is serving the run"));
         }
+        self.record(&mut change, Deed::new(Action::ClaimFailed).of(&agent).on(&claim.worker_id)).await?;
         let pair = ClaimPair { id: agent.id, worker_id: claim.worker_id.clone() };
         change.fail_claim(claim, message.to_owned()).await?;
         change.commit().await?;

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use paddock_protocol::audit::Action;
 use paddock_protocol::fleet::{DeregisterPool, Pool, PoolQuery, PoolScope, RegisterPool, ScopeFilter};
 use paddock_protocol::team::{Role, TEAM_ID};
 use paddock_protocol::{Label, PrincipalId, RepoUrl, Timestamp};
-use paddock_store::{Json, PoolRepo, PoolRow, Queue, Session, WorkerFilter, WorkerRow};
+use paddock_store::{Deed, Json, PoolRepo, PoolRow, Queue, Session, WorkerFilter, WorkerRow};
+use serde_json::json;
 
 use crate::change::Change;
 use crate::hub::now;
@@ -44,7 +46,15 @@ impl Caller {
             return Err(self.refusal("repository_access", "a key that is not limited to repositories"));
         }
         let mut change = self.change().await?;
+        let (name, slug) =
+            (pool.pool_name.clone(), slug(pool.repo_owner.as_deref(), pool.repo_name.as_deref())?);
+        let before = change.store.pool(owner, &name, &slug).await?;
         change.register_pool(owner, pool).await?;
+        let row = change.store.pool(owner, &name, &slug).await?.ok_or_else(|| HubError::missing("pools"))?;
+        // Controllers register their pools again and again.
+        if before.is_none_or(|before| PoolRow { last_seen_at: row.last_seen_at, ..before } != row) {
+            self.record(&mut change, deed(Action::PoolSet, &row)).await?;
+        }
         change.commit().await
     }
 
@@ -62,6 +72,7 @@ impl Caller {
                 format!("pool `{}` has no such row; `paddock pools list` shows them", pool.pool_name);
             Fault::NotFound.error("pool_not_found", message)
         })?;
+        self.record(&mut change, deed(Action::PoolDeleted, &row)).await?;
         change.save(&PoolRow { is_deleted: true, ..row }).await?;
         change.commit().await
     }
@@ -168,6 +179,14 @@ async fn view_pool(store: &mut Session, row: PoolRow) -> Result<Pool> {
         repo_url: row.repo.map(|repo| repo.0.url),
         pool_name: row.name,
     })
+}
+
+fn deed(action: Action, row: &PoolRow) -> Deed {
+    Deed::new(action).in_pool(&row.name).with(json!({
+        "scope": if row.owner.is_some() { PoolScope::User } else { PoolScope::Team },
+        "repo": row.repo.as_ref().map(|repo| &repo.url),
+        "workerReadyTimeoutSeconds": row.ready_timeout_seconds,
+    }))
 }
 
 fn repo_line(row: &PoolRow) -> String {

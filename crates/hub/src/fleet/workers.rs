@@ -1,5 +1,6 @@
 //! Connected workers: seeing them and telling them what to do.
 
+use paddock_protocol::audit::Action;
 use paddock_protocol::fleet::{
     ScopeFilter, Summary, UseFilter, UserCounts, Worker, WorkerAction, WorkerPage, WorkerQuery, WorkerState,
 };
@@ -7,7 +8,7 @@ use paddock_protocol::link::{Frame, Readiness};
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::team::TEAM_ID;
 use paddock_protocol::{Label, WorkerId};
-use paddock_store::{Presence, Queue, Session, WorkerFilter, WorkerRow};
+use paddock_store::{Deed, Presence, Queue, Session, WorkerFilter, WorkerRow};
 
 use crate::hub::now;
 use crate::paging::{self, Paging};
@@ -84,6 +85,13 @@ impl Caller {
         if worker.queue.pool().is_none() && worker.principal != self.credential.principal {
             self.require_admin()?;
         }
+        let done = match action {
+            WorkerAction::Cordon => Action::WorkerCordoned,
+            WorkerAction::Uncordon => Action::WorkerUncordoned,
+            WorkerAction::Drain => Action::WorkerDrained,
+            WorkerAction::Reset => Action::WorkerReset,
+        };
+        self.record(&mut change, Deed::new(done).in_pool(worker.queue.pool()).on(id)).await?;
         match action {
             WorkerAction::Cordon | WorkerAction::Uncordon => {
                 worker.is_cordoned = action == WorkerAction::Cordon;

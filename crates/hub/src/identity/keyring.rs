@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use paddock_credentials::{SigningKey, VaultError};
 use paddock_protocol::Timestamp;
+use paddock_protocol::audit::Action;
 use paddock_protocol::identity::{KeySet, PublicKey, Rotation};
-use paddock_store::{Scope, SealedKind, Session};
+use paddock_store::{Deed, Scope, SealedKind, Session};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::change::Change;
 use crate::hub::now;
@@ -53,7 +55,8 @@ impl Hub {
             return Ok(keyring);
         }
         tracing::info!("making the keys that sign identity tokens");
-        self.keep_keyring(Keyring::new().await?).await
+        let keyring = Keyring::new().await?;
+        Change::begin(self).await?.keep_keyring(keyring).await
     }
 
     async fn stored_keyring(&self, store: &mut Session) -> Result<Option<Keyring>> {
@@ -62,11 +65,12 @@ impl Hub {
             .map(|row| self.unseal(&row.id, &row.ciphertext))
             .transpose()
     }
+}
 
-    async fn keep_keyring(&self, keyring: Keyring) -> Result<Keyring> {
-        let mut change = Change::begin(self).await?;
-        change.seal(Scope::team(), SealedKind::Keyring, NAME, &keyring, Some(change.now + LIFETIME)).await?;
-        change.commit().await.map(|()| keyring)
+impl Change {
+    async fn keep_keyring(mut self, keyring: Keyring) -> Result<Keyring> {
+        self.seal(Scope::team(), SealedKind::Keyring, NAME, &keyring, Some(self.now + LIFETIME)).await?;
+        self.commit().await.map(|()| keyring)
     }
 }
 
@@ -84,7 +88,10 @@ impl Caller {
             }
             None => Keyring::new().await?,
         };
-        Ok(self.hub.keep_keyring(keyring).await?.published())
+        let mut change = self.change().await?;
+        let deed = Deed::new(Action::IdentityKeysRotated).with(json!({"revoke": rotation.revoke}));
+        self.record(&mut change, deed).await?;
+        Ok(change.keep_keyring(keyring).await?.published())
     }
 }
 

@@ -1,5 +1,6 @@
 //! From an open run to a seat.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use paddock_protocol::agents::AgentStatus;
@@ -106,11 +107,23 @@ impl Change {
     }
 
     async fn resume(&mut self, mut agent: AgentRow, claim: ClaimRow) -> Result<()> {
+        let worker = claim.worker_id.clone();
         self.save(&ClaimRow { deadline: None, ..claim }).await?;
         self.begin_turn(&agent).await?;
-        let waiting =
-            self.store.live_calls(&agent.id).await?.into_iter().filter(|call| call.instance.is_none());
-        self.dispatch(&mut agent, waiting.collect()).await
+        let mut waiting = self.store.live_calls(&agent.id).await?;
+        waiting.retain(|call| call.instance.is_none());
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        let numbers: HashSet<_> = waiting.iter().map(|call| call.number).collect();
+        self.dispatch(&mut agent, waiting).await?;
+        for call in self.store.live_calls(&agent.id).await? {
+            if call.instance.is_some() && numbers.contains(&call.number) {
+                let input = json::from_slice(call.body.as_bytes()).unwrap_or_default();
+                self.record_call(None, &agent, Some(&worker), (&call, &input)).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn enqueue(&mut self, agent: AgentRow) -> Result<()> {

@@ -8,9 +8,10 @@ use paddock_mcp_client::McpError;
 use paddock_mcp_client::oauth::{Grant, Pending};
 use paddock_net::Reach;
 use paddock_protocol::PrincipalId;
+use paddock_protocol::audit::Action;
 use paddock_protocol::mcp::{Login, NewLogin};
 use paddock_protocol::team::Holder;
-use paddock_store::{Scope, SealedKind};
+use paddock_store::{Actor, Deed, Scope, SealedKind};
 use serde::{Deserialize, Serialize};
 
 use super::{Remote, no_server};
@@ -56,7 +57,12 @@ impl Caller {
     pub async fn end_login(&self, name: &str, new: &NewLogin) -> Result<()> {
         let remote = self.own_remote(name, new).await?;
         let mut change = self.change().await?;
-        change.discard(&Scope::principal(remote.owner), SealedKind::Grant, &digest(&remote.http.url)).await?;
+        if change
+            .discard(&Scope::principal(remote.owner), SealedKind::Grant, &digest(&remote.http.url))
+            .await?
+        {
+            self.record(&mut change, Deed::new(Action::McpServerSignedOut).to(name)).await?;
+        }
         change.commit().await?;
         self.hub.0.remotes.close_all_of(remote.owner);
         Ok(())
@@ -104,6 +110,9 @@ impl Hub {
         let grant = finish.await.map_err(|error| failed(&server, &error))?;
         let mut change = Change::begin(self).await?;
         change.seal(Scope::principal(owner), SealedKind::Grant, &digest(&url), &grant, None).await?;
+        change
+            .record(&Actor::Principal(owner, None), Deed::new(Action::McpServerSignedIn).to(&server))
+            .await?;
         let who = change
             .store
             .principal(owner)

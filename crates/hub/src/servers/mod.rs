@@ -7,14 +7,15 @@ mod remote;
 use std::collections::HashSet;
 
 use paddock_net::Reach;
+use paddock_protocol::audit::Action;
 use paddock_protocol::mcp::{
     MAX_SERVERS, Server, ServerEntry, ServerSource, ServerSummary, Transport, check_server_name,
 };
 use paddock_protocol::team::Holder;
 use paddock_protocol::{AgentId, PrincipalId};
-use paddock_store::{Scope, SealedKind, Session};
+use paddock_store::{Deed, Scope, SealedKind, Session};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) use remote::{Remote, Remotes};
 
@@ -81,8 +82,10 @@ impl Caller {
             )));
         }
         change.seal(scope, SealedKind::Server, name, &configured, None).await?;
-        change.commit().await?;
-        Ok(configured.server.summary())
+        let summary = configured.server.summary();
+        let details = json!({"holder": holder, "command": summary.command, "origin": summary.origin});
+        self.record(&mut change, Deed::new(Action::McpServerSet).to(name).with(details)).await?;
+        change.commit().await.map(|()| summary)
     }
 
     /// Removes a server.
@@ -92,6 +95,11 @@ impl Caller {
         if !change.discard(&scope, SealedKind::Server, name).await? {
             return Err(no_server(name));
         }
+        self.record(
+            &mut change,
+            Deed::new(Action::McpServerDeleted).to(name).with(json!({"holder": holder})),
+        )
+        .await?;
         change.commit().await
     }
 

@@ -1,6 +1,7 @@
 //! The tables: one struct each, and the queries on it.
 
 mod agents;
+mod audit;
 mod calls;
 mod claims;
 mod keys;
@@ -19,6 +20,7 @@ mod workers;
 use paddock_protocol::{PoolName, PrincipalId};
 
 pub use agents::*;
+pub use audit::*;
 pub use calls::*;
 pub use claims::*;
 pub use keys::*;

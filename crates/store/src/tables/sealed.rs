@@ -29,7 +29,7 @@ record! {
 }
 
 /// Whose a sealed value is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope(String);
 
 impl Scope {

@@ -5,13 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use paddock_protocol::calls::{MASK, Outcome};
+use paddock_protocol::secrets::MIN_MASKED_BYTES;
 use serde_json::Value;
 
 use super::finder::Finder;
 use crate::lock;
 
-/// Masking anything shorter would mangle ordinary text.
-const MIN_SECRET_BYTES: usize = 6;
 /// This much of what may be a secret's start can be shown while the rest is awaited.
 const HARMLESS_PREFIX_BYTES: usize = 4;
 
@@ -38,7 +37,7 @@ impl Secrets {
 
     pub(crate) fn add(&self, new: impl IntoIterator<Item = String>) {
         let mut state = lock(&self.state);
-        for secret in new.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+        for secret in new.into_iter().filter(|secret| secret.len() >= MIN_MASKED_BYTES) {
             if state.own.insert(secret) {
                 state.finder = None;
             }
