@@ -1,6 +1,10 @@
 //! TLS on the hub, and a proxy that inspects it.
 
-use paddock_tests::{Backend, Hub, Run, Stage, assert_has};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use paddock_tests::{Backend, Hub, Relay, Run, Stage, assert_has, until};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 pub(crate) struct Authority {
@@ -51,7 +55,9 @@ fn the_hub_serves_tls_and_takes_a_new_certificate_without_a_restart() {
     let _worker = hub.worker().args(["--ca-file", &first.file()]).start();
     let exec = |authority: &Authority| hub.cli(&["exec", "--ca-file", &authority.file(), "echo", "ok"]).run();
     assert_eq!(exec(&first).stdout, "ok\n");
-    assert_has!(exec(&second).stderr, "UnknownIssuer", "--ca-file");
+    for said in [exec(&second).stderr, hub.worker().command("debug").run().stdout] {
+        assert_has!(said, "was issued by \"Test CA ", "give its PEM to --ca-file");
+    }
 
     let [chain, key] = second.issue();
     std::fs::copy(&chain, first.stage.path("chain.pem")).unwrap();
@@ -64,19 +70,10 @@ fn the_hub_serves_tls_and_takes_a_new_certificate_without_a_restart() {
     assert_has!(ran.stderr, "there is no PEM certificate");
 }
 
-/// Every host is the hub behind this proxy, so a program that gets the hub's 404 has trusted its certificate.
-#[cfg(feature = "toolchains")]
-#[test]
-fn a_worker_and_the_programs_in_its_seat_work_through_a_proxy_that_inspects_tls() {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::{TcpListener, TcpStream};
-
-    let authority = Authority::new();
-    let (hub, proxy) = (authority.hub(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (url, target) = (
-        format!("http://me:proxy-secret@{}", proxy.local_addr().unwrap()),
-        hub.api.url.replace("https://", ""),
-    );
+/// The address of an HTTP/1.1 proxy behind which every host is the hub.
+fn proxy_to(hub: &Hub) -> String {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, target) = (proxy.local_addr().unwrap().to_string(), hub.api.url.replace("https://", ""));
     std::thread::spawn(move || {
         for mut client in proxy.incoming().flatten() {
             let head: Vec<_> = BufReader::new(&client)
@@ -101,6 +98,38 @@ fn a_worker_and_the_programs_in_its_seat_work_through_a_proxy_that_inspects_tls(
             }
         }
     });
+    address
+}
+
+#[test]
+fn a_call_completes_once_through_a_proxy_that_cuts_every_connection_on_a_period() {
+    const PERIOD: Duration = Duration::from_millis(1500);
+    let authority = Authority::new();
+    let hub = authority.hub();
+    let front = Relay::to(&proxy_to(&hub));
+    let url = front.url.replace("//", "//me:proxy-secret@");
+    let way = ["--endpoint", "https://far.invalid", "--ca-file", &authority.file()];
+    let worker = hub.worker().args(way).env("HTTPS_PROXY", &url).start();
+    let script = "echo once >>count; for line in $(seq 45); do echo $line; sleep 0.1; done";
+    let mut exec = hub.cli(&["exec"]).args(way).args(["bash", "-c", script]).env("HTTPS_PROXY", &url).start();
+    until("the call runs", || hub.path("work/count").exists());
+    until("it has ended", || {
+        front.cut();
+        std::thread::sleep(PERIOD);
+        !exec.is_running()
+    });
+    assert_eq!((exec.exit_code(), hub.read("work/count")), (0, "once\n".into()));
+    assert!(exec.log().lines().filter_map(|line| line.parse::<u32>().ok()).eq(1..=45), "{}", exec.log());
+    assert!(worker.log().matches("lost the link").count() >= 2);
+}
+
+/// Every host is the hub behind the proxy, so a program that gets the hub's 404 has trusted its certificate.
+#[cfg(feature = "toolchains")]
+#[test]
+fn a_worker_and_the_programs_in_its_seat_work_through_a_proxy_that_inspects_tls() {
+    let authority = Authority::new();
+    let hub = authority.hub();
+    let url = format!("http://me:proxy-secret@{}", proxy_to(&hub));
     let way = ["--endpoint", "https://far.invalid", "--ca-file", &authority.file()];
     let _worker = hub.worker().args(way).args(["--shared-workspace"]).env("HTTPS_PROXY", &url).start();
     let _cloner = hub.cloner().root("clones").args(way).env("HTTPS_PROXY", &url).start();

@@ -10,12 +10,15 @@
 //! ```
 
 mod outbound;
+mod trust;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use reqwest::{Certificate, NoProxy, Proxy, redirect};
+use reqwest::{NoProxy, Proxy, redirect};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use url::{Host, Url};
 
 pub use outbound::{OutOfReach, Outbound, Reach};
@@ -48,7 +51,12 @@ impl Route {
         });
         let extra = extra.transpose()?.unwrap_or_default();
         // Loading the platform's CAs takes milliseconds, and fails on an image that has none.
-        Ok(if needs_platform_trust { builder.tls_certs_merge(extra) } else { builder.tls_certs_only(extra) })
+        if !needs_platform_trust {
+            return Ok(builder.tls_certs_only([]));
+        }
+        Ok(builder.tls_backend_preconfigured(
+            trust::config(extra).map_err(|error| EndpointError::Trust(error.into()))?,
+        ))
     }
 }
 
@@ -98,8 +106,11 @@ pub enum EndpointError {
         /// The cause.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
-    /// The proxy or TLS settings cannot be used.
-    #[error("could not set up the HTTP client; check HTTPS_PROXY and the system's CA certificates")]
+    /// The CAs cannot be used.
+    #[error("could not set up TLS; check --ca-file and the system's CA certificates")]
+    Trust(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The proxy settings cannot be used.
+    #[error("could not set up the HTTP client; check HTTPS_PROXY")]
     Client(#[source] reqwest::Error),
 }
 
@@ -170,7 +181,8 @@ pub fn is_loopback(host: &Host<&str>) -> bool {
 
 fn read_certificates(
     path: &std::path::Path,
-) -> Result<Vec<Certificate>, Box<dyn std::error::Error + Send + Sync>> {
-    let certificates = Certificate::from_pem_bundle(&std::fs::read(path)?)?;
+) -> Result<Vec<CertificateDer<'static>>, Box<dyn std::error::Error + Send + Sync>> {
+    let certificates =
+        CertificateDer::pem_slice_iter(&std::fs::read(path)?).collect::<Result<Vec<_>, _>>()?;
     if certificates.is_empty() { Err("it holds no PEM certificate".into()) } else { Ok(certificates) }
 }
