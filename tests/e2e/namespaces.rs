@@ -201,16 +201,16 @@ fn as_process_1_the_worker_leaves_no_zombie_and_obeys_sigterm() {
 }
 
 #[test]
-fn a_full_disk_is_named_and_the_file_is_intact() {
+fn a_full_disk_is_named_spoils_no_file_and_keeps_new_agents_out_until_there_is_room() {
     let hub = Hub::start();
-    let worker = hub.worker().command("start");
+    let worker = hub.worker().args(["--shared-workspace"]).command("start");
     let mut unshare = hub.client(require("unshare"));
     let on_small_disk = format!("mount -t tmpfs -o size=64k none {} && exec \"$@\"", hub.at("work"));
     unshare
         .args(["--map-root-user", "--mount", "sh", "-c", &on_small_disk, "sh"])
         .arg(worker.get_program())
         .args(worker.get_args());
-    let (_worker, agent) = (unshare.start(), hub.agent());
+    let (worker, agent) = (unshare.start(), hub.agent());
     agent.sh("echo original >file; ! cat /dev/zero >filler");
     assert_has!(
         agent.error(
@@ -220,4 +220,11 @@ fn a_full_disk_is_named_and_the_file_is_intact() {
         "disk is full"
     );
     assert_eq!(agent.sh("cat file; ls -A"), "original\nfile\nfiller");
+    paddock_tests::until("the timeline says why", || agent.timeline().contains("disk_full: the disk of"));
+
+    let next = hub.agent();
+    agent.leave();
+    assert_has!(next.waits_because("workers_spent"), "is full", "until there is room");
+    std::fs::remove_file(format!("/proc/{}/root{}", worker.pid(), hub.at("work/filler"))).unwrap();
+    assert_eq!(next.sh("cat file"), "original");
 }

@@ -29,6 +29,9 @@ pub enum WorkerError {
     /// The hub could not be reached, or answered with an error.
     #[error(transparent)]
     Hub(#[from] ClientError),
+    /// Something other than a hub has answered the request for a link.
+    #[error("{0}: a proxy on the way blocks WebSockets, or --endpoint is not a Paddock hub")]
+    Blocked(String),
     /// The hub does not allow this credential to do this.
     #[error("the hub refused this worker: {0}")]
     Unauthorized(String),

@@ -22,6 +22,7 @@
 mod call;
 mod clones;
 mod config;
+mod disk;
 mod door;
 mod error;
 mod health;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use paddock_protocol::calls::{CallStatus, Outcome};
@@ -17,11 +18,13 @@ use crate::call::{self, Record, Work};
 use crate::clones::{Clones, Prepared, keep_worktrees};
 use crate::health::Vitals;
 use crate::link::Uplink;
-use crate::lock;
 use crate::plan::Plan;
 use crate::premises::Premises;
 use crate::seat::Calls;
 use crate::session::{self, Briefings, Session};
+use crate::{blocking, disk, lock};
+
+const DISK_CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Seats {
     pub(crate) plan: Arc<Plan>,
@@ -49,6 +52,8 @@ struct State {
     busy: usize,
     /// What the workspace last said of itself.
     at_rest: Status,
+    /// Which disk is full.
+    shortage: Option<String>,
     is_draining: bool,
     /// It was told to stop before its agent was done.
     is_interrupted: bool,
@@ -85,6 +90,7 @@ impl Seats {
                 past: HashMap::new(),
                 busy: 0,
                 at_rest,
+                shortage: disk::shortage(&premises.plan),
                 is_draining: false,
                 is_interrupted: false,
             }),
@@ -130,7 +136,8 @@ impl Seats {
         let hindrance = match &briefing {
             _ if state.is_draining => Some("the worker is draining"),
             Err(_) => Some("the worker cannot read what the hub says of the seat; upgrade it"),
-            Ok(_) => None,
+            // An agent that wakes may be the one that can make room.
+            Ok(briefing) => state.shortage.as_deref().filter(|_| !briefing.has_worked),
         };
         if let Some(why) = hindrance {
             let decline = Decline { claim: given.claim.clone(), message: why.into(), is_failed_clone: false };
@@ -220,6 +227,13 @@ impl Seats {
         self.chore(|_, premises| Box::pin(premises.workspace.accept()));
     }
 
+    /// Keeps the hub told whether there is room on the disks, until the worker closes.
+    pub(crate) async fn watch_disks(self: Arc<Self>) {
+        while self.closing.run_until_cancelled(tokio::time::sleep(DISK_CHECK)).await.is_some() {
+            self.check_disks().await;
+        }
+    }
+
     pub(crate) fn start_draining(&self) {
         self.change(|state| (state.is_draining, state.is_interrupted) = (true, true));
         lock(&self.state).seats.values().for_each(|seat| seat.unwanted.cancel());
@@ -272,6 +286,7 @@ impl Seats {
                 };
                 let may_wake = lock(&seat.briefings).may_sleep && !seat.is_over.load(Ordering::Relaxed);
                 premises.turn_over(tenancy.filter(|_| !may_wake), &self.closing).await;
+                self.check_disks().await;
             }
             Err(decline) => {
                 self.retire(&given.claim, Some(decline.clone()));
@@ -281,6 +296,23 @@ impl Seats {
             }
         }
         self.change(|state| (state.busy, state.at_rest) = (state.busy - 1, premises.workspace.status()));
+    }
+
+    async fn check_disks(&self) {
+        let plan = Arc::clone(&self.plan);
+        let shortage = blocking(move || disk::shortage(&plan)).await;
+        if lock(&self.state).shortage == shortage {
+            return;
+        }
+        self.change(|state| {
+            if let Some(why) = &shortage {
+                tracing::warn!("{why}");
+                state.seats.keys().for_each(|claim| self.uplink.note(claim, "disk_full", why.clone()));
+            } else {
+                tracing::info!("there is room on the disk again");
+            }
+            state.shortage = shortage;
+        });
     }
 
     fn is_interrupted(&self) -> bool {
@@ -315,14 +347,18 @@ impl Seats {
     }
 
     fn status_of(&self, state: &State) -> Status {
-        let is_spent = state.at_rest.readiness() == Readiness::Spent;
+        let mut at_rest = state.at_rest.clone();
+        if let Some(why) = state.shortage.as_ref().filter(|_| at_rest.readiness() != Readiness::Spent) {
+            (at_rest.readiness, at_rest.message) = (Readiness::Spent.into(), why.clone());
+        }
+        let is_spent = at_rest.readiness() == Readiness::Spent;
         self.vitals.update(|health| (health.draining, health.spent) = (state.is_draining, is_spent));
         let readiness = match state {
             State { is_draining: true, .. } => Readiness::Draining,
             State { busy: 1.., .. } if self.plan.config.pool.is_some() && !is_spent => Readiness::Busy,
-            _ => state.at_rest.readiness(),
+            _ => at_rest.readiness(),
         };
-        Status { readiness: readiness.into(), ..state.at_rest.clone() }
+        Status { readiness: readiness.into(), ..at_rest }
     }
 }
 

@@ -131,6 +131,7 @@ impl Worker {
     /// Serves until the hub has no more use for it, or until `stop` completes and its calls have drained.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
         let seats = &self.seats;
+        tokio::spawn(Arc::clone(seats).watch_disks());
         let mut link = pin!(Driver::new(Arc::clone(seats), json::to_string(&self.profile), self.tools).run());
         let drained = async {
             seats.no_more_calls.run_until_cancelled(stop).await;

@@ -32,22 +32,21 @@ pub(crate) async fn dial(plan: &Plan) -> Result<(Sender, Receiver)> {
     })?;
 
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        let mut refusal = Refusal::read(response).await;
-        // The hub's own refusals have a code.
-        if refusal.code.is_empty() && refusal.status < 500 {
-            refusal.message +=
-                ", not with a link: a proxy on the way blocks WebSockets, or --endpoint is not a Paddock hub";
-        }
-        return Err(ClientError::from(refusal).into());
+        let error = ClientError::from(Refusal::read(response).await);
+        // The hub's own refusals have a code. A proxy's 403 says nothing of the key.
+        return Err(
+            match error.refusal().filter(|refusal| refusal.code.is_empty() && !error.is_transient()) {
+                Some(refusal) => WorkerError::Blocked(format!("{}, not with a link", refusal.message)),
+                None => error.into(),
+            },
+        );
     }
     if response
         .headers()
         .get(header::SEC_WEBSOCKET_ACCEPT)
         .is_none_or(|accept| *accept != derive_accept_key(nonce.as_bytes()))
     {
-        return Err(WorkerError::Refused(
-            "the WebSocket handshake was altered on the way; a proxy blocks WebSockets".into(),
-        ));
+        return Err(WorkerError::Blocked("the WebSocket handshake was altered".into()));
     }
     Ok(paddock_link::open(response.upgrade().await.map_err(ClientError::Broken)?, Role::Client).await)
 }
