@@ -1,22 +1,19 @@
-//! `paddock backup`.
+//! `paddock backup` and `paddock restore`.
 
 use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::Args;
 use paddock_cli::{Usage, print};
-use paddock_store::StoreError;
 
-use crate::store_flags::StoreFlags;
-
-const DATABASE: &str = "hub.db";
-const KEY: &str = "encryption.key";
+use crate::store_flags::{DATABASE, KEY, StoreFlags};
 
 #[derive(Args)]
 pub(crate) struct Flags {
-    /// A new directory. To restore, start a hub with it, or a copy of it, as its --data-dir
+    /// A new directory
     #[arg(value_name = "DIR")]
     to: PathBuf,
     /// Leave the encryption key out, to keep it elsewhere
@@ -26,9 +23,18 @@ pub(crate) struct Flags {
     store: StoreFlags,
 }
 
+#[derive(Args)]
+pub(crate) struct RestoreFlags {
+    /// What `paddock backup` has made, of either kind of database
+    #[arg(value_name = "DIR")]
+    from: PathBuf,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
 pub(crate) async fn run(Flags { to, without_key, store }: Flags) -> anyhow::Result<()> {
-    let from = store.sqlite_dir()?.ok_or(StoreError::NotCopyable)?;
-    if !from.join(DATABASE).is_file() {
+    let from = store.dir()?;
+    if store.url().is_none() && !from.join(DATABASE).is_file() {
         return Err(Usage::new(format!(
             "there is no hub's store in `{}`; pass its --data-dir",
             from.display()
@@ -41,13 +47,11 @@ pub(crate) async fn run(Flags { to, without_key, store }: Flags) -> anyhow::Resu
         .with_context(|| format!("could not make `{}`; name a new directory", to.display()))?;
     let copy = async {
         // Under its real name only once it is whole.
-        let draft = to.join("unfinished.db");
-        store.open().await?.copy_to(&draft).await?;
+        let unfinished = tempfile::tempdir_in(&to)?;
+        let draft = unfinished.path().join(DATABASE);
+        store.open().await?.back_up_to(&draft).await?;
         // After the store, because the key is made when the first secret is stored.
-        let has_key = !without_key && from.join(KEY).exists();
-        if has_key {
-            fs::copy(from.join(KEY), to.join(KEY)).and_then(|_| File::open(to.join(KEY))?.sync_all())?;
-        }
+        let has_key = !without_key && copy_key(&from, &to)?;
         fs::set_permissions(&draft, Permissions::from_mode(0o600))?;
         File::open(&draft)?.sync_all()?;
         fs::rename(draft, to.join(DATABASE))?;
@@ -62,4 +66,33 @@ pub(crate) async fn run(Flags { to, without_key, store }: Flags) -> anyhow::Resu
         "without an encryption key; any secrets in it open only with the hub's"
     };
     Ok(print(format_args!("`{}` holds the store, {key}.", to.display()))?)
+}
+
+pub(crate) async fn restore(RestoreFlags { from, store }: RestoreFlags) -> anyhow::Result<()> {
+    // Opening a store writes to it, and the backup is to stay as it is.
+    let scratch = tempfile::tempdir().context("could not make a temporary directory; check TMPDIR")?;
+    let backup = scratch.path().join(DATABASE);
+    fs::copy(from.join(DATABASE), &backup)
+        .and_then(|_| fs::set_permissions(&backup, Permissions::from_mode(0o600)))
+        .with_context(|| format!("could not copy the backup in `{}` to TMPDIR", from.display()))?;
+    store.open().await?.restore_from(&backup).await?;
+
+    let dir = store.dir()?;
+    let key = if copy_key(&from, &dir).context("the store is restored, but its key could not be copied")? {
+        format!("Its encryption key is in `{}`", dir.display())
+    } else {
+        "Give the hub the encryption key that it had".to_owned()
+    };
+    Ok(print(format_args!("The store is restored. {key}."))?)
+}
+
+/// Returns whether there was a key to copy, and none in its way.
+fn copy_key(from: &Path, to: &Path) -> io::Result<bool> {
+    let is_due = from.join(KEY).exists() && !to.join(KEY).exists();
+    if is_due {
+        DirBuilder::new().recursive(true).mode(0o700).create(to)?;
+        fs::copy(from.join(KEY), to.join(KEY))?;
+        File::open(to.join(KEY))?.sync_all()?;
+    }
+    Ok(is_due)
 }

@@ -56,10 +56,13 @@ enum Command {
     #[command(after_help = "Example:\n  paddock members add dev@example.com")]
     Members(keys::MemberFlags),
     /// Copy a hub's store and its encryption key, also while it runs
-    #[command(
-        after_help = "Example:\n  paddock backup /backups/monday --data-dir /var/lib/paddock\n  paddock serve --data-dir /backups/monday"
-    )]
+    #[command(after_help = "Example:\n  paddock backup /backups/monday --data-dir /var/lib/paddock")]
     Backup(backup::Flags),
+    /// Fill a new store from a backup
+    #[command(
+        after_help = "Example:\n  paddock restore /backups/monday --database-url postgres://db/paddock"
+    )]
+    Restore(backup::RestoreFlags),
     /// Run one command on a worker
     #[command(after_help = "Example:\n  paddock exec --pool gpu -- nvidia-smi")]
     Exec(exec::Flags),
@@ -132,6 +135,7 @@ async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> 
         Command::Exec(flags) => return exec::run(flags).await,
         Command::Serve(flags) => Box::pin(serve::run(flags)).await?,
         Command::Backup(flags) => backup::run(flags).await?,
+        Command::Restore(flags) => backup::restore(flags).await?,
         Command::Keys(flags) => keys::run(flags).await?,
         Command::Members(flags) => keys::run_members(flags).await?,
         Command::Agents(flags) => agents::run(flags).await?,

@@ -11,6 +11,9 @@ use paddock_hub::Vault;
 use paddock_store::Store;
 use secrecy::{ExposeSecret, SecretString};
 
+pub(crate) const DATABASE: &str = "hub.db";
+pub(crate) const KEY: &str = "encryption.key";
+
 #[derive(Args)]
 #[command(next_help_heading = "Store")]
 pub(crate) struct StoreFlags {
@@ -24,28 +27,27 @@ pub(crate) struct StoreFlags {
 
 impl StoreFlags {
     pub(crate) async fn open(&self) -> anyhow::Result<Store> {
-        match self.database_url.as_ref().map(ExposeSecret::expose_secret).filter(|url| !url.is_empty()) {
+        match self.url() {
             Some(url) if url.starts_with("postgres") => Ok(Store::postgres(url).await?),
             Some(_) => {
                 Err(Usage::new("--database-url must start with postgres://; for SQLite, pass --data-dir")
                     .into())
             }
-            None => open_sqlite(&self.data_dir.clone().map_or_else(|| default_dir("hub"), Ok)?).await,
+            None => open_sqlite(&self.dir()?).await,
         }
     }
 
-    /// Where the store is, unless that is PostgreSQL.
-    pub(crate) fn sqlite_dir(&self) -> Result<Option<PathBuf>, Usage> {
-        let has_url = self.database_url.as_ref().is_some_and(|url| !url.expose_secret().is_empty());
-        (!has_url).then(|| self.data_dir.clone().map_or_else(|| default_dir("hub"), Ok)).transpose()
+    pub(crate) fn url(&self) -> Option<&str> {
+        self.database_url.as_ref().map(ExposeSecret::expose_secret).filter(|url| !url.is_empty())
+    }
+
+    pub(crate) fn dir(&self) -> Result<PathBuf, Usage> {
+        self.data_dir.clone().map_or_else(|| default_dir("hub"), Ok)
     }
 
     /// The key in `PADDOCK_ENCRYPTION_KEY`, or else the one in the data directory.
     pub(crate) fn vault(&self) -> anyhow::Result<Vault> {
-        match (
-            std::env::var("PADDOCK_ENCRYPTION_KEY").ok().filter(|key| !key.is_empty()),
-            self.data_dir.clone().or(default_dir("hub").ok()),
-        ) {
+        match (std::env::var("PADDOCK_ENCRYPTION_KEY").ok().filter(|key| !key.is_empty()), self.dir().ok()) {
             (Some(key), _) => Ok(Vault::with_key(&key.into())
                 .map_err(|error| Usage::new(format!("PADDOCK_ENCRYPTION_KEY: {error}")))?),
             (None, Some(dir)) => vault_in(&dir),
@@ -55,7 +57,7 @@ impl StoreFlags {
 }
 
 pub(crate) fn vault_in(dir: &Path) -> anyhow::Result<Vault> {
-    Ok(Vault::at(dir.join("encryption.key"))?)
+    Ok(Vault::at(dir.join(KEY))?)
 }
 
 pub(crate) fn default_dir(name: &str) -> Result<PathBuf, Usage> {
@@ -64,7 +66,7 @@ pub(crate) fn default_dir(name: &str) -> Result<PathBuf, Usage> {
 
 /// The store holds calls' results, so only this user may read it.
 pub(crate) async fn open_sqlite(dir: &Path) -> anyhow::Result<Store> {
-    let path = dir.join("hub.db");
+    let path = dir.join(DATABASE);
     let create = || std::fs::File::options().append(true).create(true).mode(0o600).open(&path);
     let made = DirBuilder::new().recursive(true).mode(0o700).create(dir).and_then(|()| create());
     drop(made.with_context(|| {

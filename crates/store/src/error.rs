@@ -46,6 +46,9 @@ pub enum StoreError {
     /// Only SQLite can be copied.
     #[error("back PostgreSQL up with `pg_dump`, and keep the hub's encryption key with the dump")]
     NotCopyable,
+    /// A backup can be restored only into a new store.
+    #[error("the store is not empty; restore into a new --data-dir, or a new database")]
+    NotEmpty,
     /// A later version of Paddock has migrated the store.
     #[error("the store has format {found}, but this version reads only up to {known}; upgrade Paddock")]
     TooNew {

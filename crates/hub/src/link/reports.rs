@@ -12,10 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
 use crate::relay::Peer;
-use crate::{Hub, Result};
+use crate::{Fault, Hub, Result};
 
 /// The most characters kept of a worker's free-form message.
 const MAX_MESSAGE: usize = 4000;
+
+/// A result that a working store has refused this often is given up, or its worker would send it for ever.
+const STORE_TRIES: usize = 3;
 
 /// One link of one worker.
 pub(super) struct Admitted {
@@ -65,22 +68,41 @@ impl Admitted {
     }
 
     async fn finished(&self, Finished { call, outcome: stored }: Finished) -> Result<()> {
-        let (outcome, stored) = match json::from_slice::<Outcome>(stored.as_bytes()) {
-            Ok(outcome) if outcome.status.is_final() => (outcome, stored),
-            _ => {
-                let unreadable = Outcome::from(CallError::tool(
-                    "the call ran, but its worker sent a result that the hub cannot read",
-                ));
-                let stored = json::to_string(&unreadable);
-                (unreadable, stored)
+        let mut lack = "its worker sent a result that the hub cannot read";
+        for _ in 0..STORE_TRIES {
+            let outcome = json::from_slice::<Outcome>(stored.as_bytes());
+            let Some(outcome) = outcome.ok().filter(|outcome| outcome.status.is_final()) else { break };
+            // A store that is away fails here, and one that is full may get room. The worker then says it again.
+            let mut change = Change::begin(&self.hub).await?;
+            match self.take_outcome(&mut change, &call, outcome, &stored).await {
+                Ok(()) => return self.acknowledge(change, call).await,
+                Err(error) if error.fault != Fault::Internal => return Err(error),
+                Err(error) => {
+                    tracing::error!(error = &error as &dyn std::error::Error, "could not store a result");
+                }
             }
-        };
-        let mut change = Change::begin(&self.hub).await?;
-        if let (Some(claim), Ok(id)) =
-            (self.own_claim(&mut change.store, &call.claim).await?, call.id.parse())
-        {
-            change.take_outcome(&claim, id, outcome, &stored).await?;
+            lack = "the hub's store refuses its result; the hub's log has the cause";
         }
+        let stand_in = Outcome::from(CallError::tool(format!("the call ran, but {lack}")));
+        let (stored, mut change) = (json::to_string(&stand_in), Change::begin(&self.hub).await?);
+        self.take_outcome(&mut change, &call, stand_in, &stored).await?;
+        self.acknowledge(change, call).await
+    }
+
+    async fn take_outcome(
+        &self,
+        change: &mut Change,
+        call: &CallRef,
+        outcome: Outcome,
+        stored: &str,
+    ) -> Result<()> {
+        match (self.own_claim(&mut change.store, &call.claim).await?, call.id.parse()) {
+            (Some(claim), Ok(id)) => change.take_outcome(&claim, id, outcome, stored).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn acknowledge(&self, change: Change, call: CallRef) -> Result<()> {
         change.commit().await?;
         self.peer.send(Frame::Stored(call));
         Ok(())

@@ -4,6 +4,7 @@ mod agents;
 mod audit;
 mod calls;
 mod claims;
+mod copies;
 mod keys;
 mod leader;
 mod leases;
