@@ -3,10 +3,44 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use paddock_tests::{Agent, FLEET, Hub, Run, assert_has, eventually, until};
+use nix::sys::signal::Signal;
+use paddock_tests::{Agent, FLEET, Hub, PATIENCE, Run, assert_has, eventually, until};
 use serde_json::json;
 
 use super::BACKEND;
+
+/// A hub that the kernel gives no more than this much memory to write to.
+fn capped(mebibytes: u64, flags: &[&str]) -> Hub {
+    let mut hub = Hub::on(BACKEND, &[]);
+    hub.process.signal(Signal::SIGTERM);
+    hub.process.exit_code();
+    let serve = hub.on_store(&["serve", "--listen", hub.address()]);
+    let mut limited = hub.command("bash");
+    limited.args(["-ec", &format!("ulimit -d {}; exec \"$@\"", mebibytes << 10), "bash"]);
+    // Stacks count too, and there is one for each core.
+    limited.env("TOKIO_WORKER_THREADS", "2").arg(serve.get_program()).args(serve.get_args()).args(flags);
+    hub.process = limited.start();
+    hub.process.says("listening on");
+    hub
+}
+
+/// Sends the head of a request.
+fn begin(hub: &Hub, request: &str, body_bytes: usize) -> TcpStream {
+    let (mut socket, key) = (TcpStream::connect(hub.address()).unwrap(), &hub.api.key);
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    write!(
+        socket,
+        "{request} HTTP/1.1\r\nAuthorization: Bearer {key}\r\nContent-Length: {body_bytes}\r\n\r\n"
+    )
+    .unwrap();
+    socket
+}
+
+fn status(socket: &mut TcpStream) -> u16 {
+    let mut start = [0; 12];
+    socket.read_exact(&mut start).unwrap();
+    String::from_utf8_lossy(&start[9..]).parse().unwrap()
+}
 
 #[test]
 fn a_caller_over_the_rate_is_told_when_to_return_and_others_are_served() {
@@ -19,27 +53,26 @@ fn a_caller_over_the_rate_is_told_when_to_return_and_others_are_served() {
         (&json!("rate_limited"), true)
     );
     other.get("/v1/me").is(200);
+    let over_mcp =
+        (0..100).map(|_| hub.api.post("/mcp", json!({}))).find(|reply| reply.status == 429).unwrap();
+    assert!(over_mcp.headers.contains_key("retry-after"));
 }
 
 #[test]
 fn slow_large_bodies_take_only_their_owners_share_of_memory() {
-    let hub = Hub::on(BACKEND, &[]);
+    let hub = capped(256, &[]);
     let (other, agent) = (hub.key("user"), hub.agent());
-    let head = format!(
-        "POST {} HTTP/1.1\r\nAuthorization: Bearer {}\r\nContent-Length: 8000000\r\n\r\n",
-        agent.path("/calls"),
-        hub.api.key
-    );
-    let before = hub.process.peak_mebibytes();
     let start = |_| {
-        let mut socket = TcpStream::connect(hub.address()).unwrap();
-        socket.write_all(&[head.as_bytes(), &vec![b' '; 7_000_000]].concat()).ok();
+        let mut socket = begin(&hub, &format!("POST {}", agent.path("/calls")), 8_000_000);
+        socket.write_all(&vec![b' '; 7_000_000]).ok();
         socket
     };
-    let (mut stalled, mut status): (Vec<_>, _) = ((0..60).map(start).collect(), [0; 12]);
-    stalled.last_mut().unwrap().read_exact(&mut status).unwrap();
-    assert_eq!(&status, b"HTTP/1.1 429");
-    assert!(hub.process.peak_mebibytes() < before + 250);
+    let mut stalled: Vec<_> = (0..60).map(start).collect();
+    assert_eq!(status(stalled.last_mut().unwrap()), 429);
+    // Only its route says whether a body is streamed, whatever its path looks like.
+    assert_eq!(status(&mut begin(&hub, "PUT /v1/me/secrets/files", 8_000_000)), 429);
+    let _upload = begin(&hub, &format!("PUT {}", agent.path("/files?path=large")), 8_000_000);
+    until("the upload is let in", || agent.get("/calls")["items"][0]["status"] == "queued");
     Agent::create(&other, json!({}));
     drop(stalled);
     until("there is room again", || {
@@ -57,6 +90,66 @@ fn slow_large_bodies_take_only_their_owners_share_of_memory() {
 }
 
 #[test]
+fn readers_that_stall_and_open_uploads_take_only_their_owners_share_of_memory() {
+    let hub = capped(160, &["--stream-limit", "4"]);
+    let (_worker, agent) = hub.seat(&[]);
+    agent.begin("large", json!({"command": "head -c 20M /dev/zero"}));
+    agent.outcome("large");
+    let stall = |_| {
+        let mut socket = begin(&hub, &format!("GET {}", agent.path("/calls/large/output")), 0);
+        assert_eq!(status(&mut socket), 200);
+        socket
+    };
+    let mut stalled: Vec<_> = (0..80).map(stall).collect();
+    assert_eq!(agent.output("large", "").rest().len(), 20 << 20);
+    let mut cut_short = Vec::new();
+    stalled[0].read_to_end(&mut cut_short).unwrap();
+    assert!(cut_short.len() < 20 << 20 && !cut_short.ends_with(b"0\r\n\r\n"));
+
+    let upload = format!("PUT {}", agent.path("/files?path=slow"));
+    let open = [(); 4].map(|()| begin(&hub, &upload, 1));
+    until("they are let in", || agent.get("/calls")["items"].as_array().unwrap().len() == 5);
+    let another = || hub.api.with_body(reqwest::Method::PUT, &agent.path("/files?path=quick"), "x");
+    assert_has!(another().is(429), "--stream-limit");
+    drop(open);
+    until("there is room again", || another().status == 200);
+}
+
+#[test]
+fn owners_take_turns_however_many_requests_one_has_queued() {
+    let hub = Hub::on(BACKEND, &[]);
+    let [first, second, third] = [(); 3].map(|()| hub.agent());
+    let other = hub.key("user");
+    let [late, later] = [(); 2].map(|()| Agent::create(&other, json!({})));
+    let _worker = hub.worker().start();
+    for agent in [first, late, second, later, third] {
+        until("it has its turn", || agent.get("")["workerId"].is_string());
+        agent.leave();
+    }
+}
+
+#[test]
+fn a_wake_waits_for_its_owners_quota_too() {
+    let hub = Hub::on(BACKEND, &[]);
+    hub.set(json!({"maxSeatsPerOwner": 1}));
+    hub.cli(&["pools", "create", "default", "--wake-timeout", "600"]).succeed();
+    let (mut worker, sleeper) = hub.seat(&["--worker-id", "napping"]);
+    sleeper.sh("true");
+    sleeper.end_run("finish").is(200);
+    worker.signal(Signal::SIGTERM);
+    worker.exit_code();
+    until("it sleeps", || sleeper.timeline().contains("offline"));
+
+    let other = hub.agent();
+    sleeper.begin("next", json!({"command": "true"}));
+    assert_has!(sleeper.waits_because("at_capacity"), "maxSeatsPerOwner");
+    other.end_run("cancel").is(200);
+    sleeper.waits_because("waking");
+    let _worker = hub.worker().args(["--worker-id", "napping"]).start();
+    assert_eq!(sleeper.outcome("next")["status"], "completed");
+}
+
+#[test]
 fn an_owner_gets_no_more_than_its_quota_of_seats_and_of_the_queue() {
     let hub = Hub::on(BACKEND, &[]);
     hub.set(json!({"maxSeatsPerOwner": 1, "maxWaitingPerOwner": 2}));
@@ -71,6 +164,8 @@ fn an_owner_gets_no_more_than_its_quota_of_seats_and_of_the_queue() {
     first.leave();
     third.sh("true");
     assert!(second.get("")["workerId"].is_null());
+    let _waiting = [(); 2].map(|()| hub.agent());
+    hub.api.post("/v1/agents", json!({})).is(429);
 }
 
 #[test]

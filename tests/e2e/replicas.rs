@@ -1,6 +1,7 @@
 //! Several hubs on one PostgreSQL.
 
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::signal::Signal;
 use paddock_tests::{Agent, Api, Backend, Hub, Process, Relay, Run, assert_has, until};
@@ -15,6 +16,19 @@ fn join(hub: &Hub) -> (Process, String) {
 
 fn through(hub: &Hub, address: &str) -> Api {
     Api::new(&format!("http://{address}"), &hub.api.key)
+}
+
+fn database_address(hub: &Hub) -> &str {
+    hub.postgres.as_ref().unwrap().url.split(['@', '/']).nth(3).unwrap()
+}
+
+/// Restarts the hub with a relay's address in place of its database's.
+fn reach_database_by(hub: &mut Hub, address: &str) {
+    let url = hub.postgres.as_ref().unwrap().url.replace(database_address(hub), address);
+    hub.process.signal(Signal::SIGTERM);
+    hub.process.exit_code();
+    hub.process = hub.paddock(["serve", "--listen", hub.address(), "--database-url", &url]).start();
+    hub.process.says("this replica leads");
 }
 
 #[test]
@@ -52,6 +66,68 @@ fn a_rolling_restart_fails_no_call() {
     assert_eq!((exec.exit_code(), hub.read("work/count")), (0, "once\n".into()));
     let printed: Vec<usize> = exec.log().lines().filter_map(|line| line.parse().ok()).collect();
     assert!(printed.into_iter().eq(1..=hub.read("work/last").trim().parse().unwrap()));
+}
+
+#[test]
+fn a_caller_that_never_sends_anything_again_sees_no_failure_in_a_rolling_restart() {
+    let mut hub = Hub::first_replica(&[]);
+    hub.process.says("this replica leads");
+    let [(mut one, at_one), (mut two, at_two), (_last, at_last)] = [(); 3].map(|()| join(&hub));
+    let _worker = hub.worker().args(["--endpoint", &format!("http://{at_last}")]).start();
+    let (agent, is_done) = (Agent::create(&through(&hub, &at_last), json!({})), AtomicBool::new(false));
+    let (at_first, agent) = (hub.address().to_owned(), &agent);
+    let held = "echo x >>count; until test -e go; do sleep 0.05; done";
+    let stop = |process: &mut Process| {
+        process.signal(Signal::SIGTERM);
+        assert_eq!(process.exit_code(), 0);
+    };
+    std::thread::scope(|scope| {
+        let steady = scope.spawn(|| {
+            while !is_done.load(Ordering::SeqCst) {
+                let call = agent.post("/calls", json!({"tool": "shell", "input": {"command": "true"}}));
+                assert!(matches!(call.status, 200 | 202), "{}", call.text());
+            }
+        });
+        let wait_through = move |address: &str, id: &'static str| {
+            let (api, path) = (Api::new(&format!("http://{address}"), &agent.api.key), agent.path("/calls"));
+            let call = json!({"tool": "shell", "input": {"command": held}, "callId": id});
+            let waiting = scope.spawn(move || api.post(&path, call).status);
+            until("the call is taken", || agent.api.get(&agent.path(&format!("/calls/{id}"))).status == 200);
+            waiting
+        };
+        let restart = scope.spawn(move || {
+            // A follower, the leader, and then one that may be either.
+            for (process, address, id) in
+                [(&mut one, &at_one, "a"), (&mut hub.process, &at_first, "b"), (&mut two, &at_two, "c")]
+            {
+                let waiting = wait_through(address, id);
+                stop(process);
+                assert_eq!(waiting.join().unwrap(), 202);
+            }
+            hub
+        });
+        let hub = restart.join();
+        is_done.store(true, Ordering::SeqCst);
+        steady.join().unwrap();
+        let hub = hub.unwrap();
+        hub.write("work/go", "");
+        assert_eq!(["a", "b", "c"].map(|id| agent.outcome(id)["status"].take()), ["completed"; 3]);
+        assert_eq!(hub.read("work/count"), "x\nx\nx\n");
+    });
+}
+
+#[test]
+fn connections_to_the_database_that_go_silent_are_replaced() {
+    let mut hub = Hub::first_replica(&[]);
+    let relay = Relay::to(database_address(&hub));
+    reach_database_by(&mut hub, relay.url.trim_start_matches("http://"));
+    let (_worker, agent) = hub.seat(&[]);
+    let script = "echo once >>count; until test -e go; do sleep 0.02; done";
+    let mut exec = hub.cli(&["exec", "--agent", &agent.id, "sh", "-c", script]).start();
+    until("the call runs", || hub.path("work/count").exists());
+    relay.leave_half_open(false);
+    hub.write("work/go", "");
+    assert_eq!((exec.exit_code(), agent.sh("cat count")), (0, "once".into()));
 }
 
 #[test]
@@ -102,14 +178,10 @@ fn replicas_need_one_key_and_their_channel_serves_no_stranger() {
 
 #[test]
 fn a_call_whose_commit_was_left_in_doubt_runs_once() {
-    use std::sync::atomic::{AtomicBool, Ordering};
-
     // Passes on the commit that follows the call's row, and hangs up in place of its answer.
     static HAS_STRUCK: AtomicBool = AtomicBool::new(false);
     let (mut hub, relay) = (Hub::first_replica(&[]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let url = hub.postgres.as_ref().unwrap().url.clone();
-    let database = url.split(['@', '/']).nth(3).unwrap().to_owned();
-    let url = url.replace(&database, &relay.local_addr().unwrap().to_string());
+    let (database, address) = (database_address(&hub).to_owned(), relay.local_addr().unwrap().to_string());
     std::thread::spawn(move || {
         for mut near in relay.incoming().flatten() {
             let Ok(mut far) = std::net::TcpStream::connect(&database) else { return };
@@ -129,10 +201,7 @@ fn a_call_whose_commit_was_left_in_doubt_runs_once() {
             });
         }
     });
-    hub.process.signal(Signal::SIGTERM);
-    hub.process.exit_code();
-    let mut process = hub.paddock(["serve", "--listen", hub.address(), "--database-url", &url]).start();
-    process.says("this replica leads");
+    reach_database_by(&mut hub, &address);
     let (_worker, agent) = hub.seat(&[]);
     agent.sh("true");
     let mut exec = hub.cli(&["exec", "--agent", &agent.id, "sh", "-c", "echo once >>count"]).start();

@@ -91,6 +91,7 @@ fn the_index_finds_the_request_that_a_full_scan_would() {
             write
                 .save(&RequestRow {
                     number,
+                    round: 0,
                     agent_id,
                     owner: paddock_protocol::PrincipalId(1),
                     queue: queue.clone(),

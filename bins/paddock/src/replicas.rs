@@ -1,16 +1,17 @@
 //! `paddock serve` on PostgreSQL, where it may be one of several.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use paddock_api::{Connection, Tls, accept, converse};
+use paddock_api::{Connection, LAST_CALL, Tls, accept, converse};
 use paddock_hub::{Config, Hub};
-use paddock_replica::Replica;
+use paddock_replica::{Guest, Replica};
 use paddock_store::Store;
 use serde_json::json;
 use tokio::io::copy_bidirectional_with_sizes;
@@ -34,8 +35,32 @@ pub(crate) struct Front {
 
 struct Node {
     replica: Replica,
-    /// While it leads: its hub's routes, and the end of its term.
-    leading: watch::Sender<Option<(Router, CancellationToken)>>,
+    leading: watch::Sender<Option<Arc<Lead>>>,
+}
+
+/// What a replica has while it leads.
+struct Lead {
+    router: Router,
+    ended: CancellationToken,
+    /// What winds down the connections of each other replica, and this one's own clients'.
+    closings: Mutex<HashMap<Option<u64>, CancellationToken>>,
+}
+
+impl Lead {
+    fn closing(&self, guest: Option<u64>, is_leaving: bool) -> CancellationToken {
+        let mut closings = self.closings.lock().unwrap_or_else(PoisonError::into_inner);
+        let closing = closings.entry(guest).or_insert_with(|| self.ended.child_token());
+        if is_leaving {
+            closing.cancel();
+        }
+        closing.clone()
+    }
+}
+
+/// An IPv6 address needs no brackets, because Kubernetes gives a Pod's without.
+pub(crate) fn parse_address(text: &str) -> anyhow::Result<SocketAddr> {
+    let (ip, port) = text.rsplit_once(':').context("write IP:PORT")?;
+    Ok((ip.trim_matches(['[', ']']).parse::<IpAddr>()?, port.parse()?).into())
 }
 
 pub(crate) async fn serve(
@@ -57,12 +82,24 @@ pub(crate) async fn serve(
         (Arc::new(Node { replica, leading: watch::Sender::new(None) }), CancellationToken::new());
     let (for_clients, for_replicas) = (Arc::clone(&node), Arc::clone(&node));
     tracing::info!("listening on {}", front.url);
-    let clients = accept(
-        front.listener,
-        front.tls,
-        move |connection, _| Arc::clone(&for_clients).serve_client(connection),
-        stopping.cancelled(),
-    );
+    let (leaving, drained) = (stopping.child_token(), CancellationToken::new());
+    // It keeps its part until its own clients are served, so that none of them finds no leader.
+    let clients = async {
+        let accepting = accept(
+            front.listener,
+            front.tls,
+            move |connection, leaving| Arc::clone(&for_clients).serve_client(connection, leaving),
+            leaving.cancelled(),
+        );
+        let leave = async {
+            if stopping.run_until_cancelled(stop).await.is_some() {
+                leaving.cancel();
+                node.give_notice().await;
+            }
+        };
+        tokio::join!(accepting, leave);
+        drained.cancel();
+    };
     let replicas = accept(
         back,
         Some(back_tls),
@@ -71,7 +108,7 @@ pub(crate) async fn serve(
     );
     let take_part = async {
         let _stops_on_return = stopping.drop_guard_ref();
-        node.take_part(&config, stop).await
+        node.take_part(&config, drained.cancelled()).await
     };
     tokio::join!(take_part, clients, replicas).0
 }
@@ -87,11 +124,21 @@ impl Node {
             let (mut hub, ended) = (None, CancellationToken::new());
             let lead = async {
                 let started = hub.insert(Hub::start(term.store(), config.clone()).await?);
-                self.leading.send_replace(Some((crate::serve::router(started), ended.clone())));
+                let lead = Lead {
+                    router: crate::serve::router(started),
+                    ended: ended.clone(),
+                    closings: Mutex::default(),
+                };
+                self.leading.send_replace(Some(Arc::new(lead)));
                 tokio::select! {
-                 () = &mut stop => Ok::<_, paddock_hub::HubError>(true),
-                 () = started.stopped() => Ok(false),
+                    () = &mut stop => {}
+                    () = started.stopped() => return Ok(false),
                 }
+                // New connections wait for the next leader, while this one answers what it has been sent.
+                self.leading.send_replace(None);
+                ended.cancel();
+                sleep(LAST_CALL * 2).await;
+                Ok::<_, paddock_hub::HubError>(true)
             };
             let is_told_to_stop = tokio::select! {
                 outcome = lead => outcome,
@@ -113,14 +160,24 @@ impl Node {
         }
     }
 
-    async fn serve_client(self: Arc<Self>, mut client: Connection) {
+    /// Has the leader wind down the connections of this replica's clients.
+    async fn give_notice(&self) {
+        let leading = self.leading.borrow().clone();
+        match leading {
+            Some(lead) => drop(lead.closing(None, true)),
+            None => drop(self.replica.dial_leader(true).await),
+        }
+    }
+
+    async fn serve_client(self: Arc<Self>, mut client: Connection, stopping: CancellationToken) {
         let began = Instant::now();
         loop {
             let leading = self.leading.borrow().clone();
-            if let Some((router, ended)) = leading {
-                return converse(client, router, ended).await;
+            if let Some(lead) = leading {
+                return converse(client, lead.router.clone(), lead.closing(None, stopping.is_cancelled()))
+                    .await;
             }
-            match self.replica.dial_leader().await {
+            match self.replica.dial_leader(stopping.is_cancelled()).await {
                 Ok((mut leader, deposed)) => {
                     return tokio::select! {
                         _ = copy_bidirectional_with_sizes(&mut client, &mut leader, BUFFER_BYTES, BUFFER_BYTES) => {}
@@ -138,10 +195,10 @@ impl Node {
 
     async fn serve_replica(self: Arc<Self>, mut connection: Connection) {
         let leading = self.leading.borrow().clone();
-        if let Some((router, ended)) = leading
-            && self.replica.welcome(&mut connection).await.is_ok()
+        if let Some(lead) = leading
+            && let Ok(Guest { id, is_leaving }) = self.replica.welcome(&mut connection).await
         {
-            converse(connection, router, ended).await;
+            converse(connection, lead.router.clone(), lead.closing(Some(id), is_leaving)).await;
         }
     }
 }
@@ -154,4 +211,19 @@ fn leaderless() -> Router {
         .fallback(async || {
             (StatusCode::SERVICE_UNAVAILABLE, [("connection", "close"), ("retry-after", "1")], Json(problem))
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_address;
+
+    #[test]
+    fn an_ipv6_address_is_read_with_or_without_brackets() {
+        let read = |text| parse_address(text).ok().map(|address| address.to_string());
+        for text in ["fd00::1:7421", "[fd00::1]:7421"] {
+            assert_eq!(read(text).as_deref(), Some("[fd00::1]:7421"));
+        }
+        assert_eq!(read("10.0.0.7:7421").as_deref(), Some("10.0.0.7:7421"));
+        assert_eq!(["fd00::1", "10.0.0.7", "hub:7421"].map(read), [None, None, None]);
+    }
 }

@@ -37,7 +37,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "PATH", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     /// Where other replicas on the same PostgreSQL reach this one. Default: any port at the --listen address
-    #[arg(long, env = "PADDOCK_REPLICA_ADDRESS", value_name = "IP:PORT")]
+    #[arg(long, env = "PADDOCK_REPLICA_ADDRESS", value_name = "IP:PORT", value_parser = replicas::parse_address)]
     replica_address: Option<SocketAddr>,
     /// How long results, timelines and unused agents are kept; 0 for ever
     #[arg(long, value_name = "SECONDS", default_value_t = 2_592_000)]
@@ -48,6 +48,9 @@ pub(crate) struct Flags {
     /// The most requests a second of one member or service account; 0 for no limit
     #[arg(long, value_name = "COUNT", default_value_t = 2000, value_parser = value_parser!(u32).range(..=1_000_000))]
     rate_limit: u32,
+    /// The most open uploads of one member or service account, and the most of its readers that may be behind
+    #[arg(long, value_name = "COUNT", default_value_t = 512, value_parser = value_parser!(u16).range(1..))]
+    stream_limit: u16,
     /// Serve plain HTTP off loopback, behind something that ends TLS
     #[arg(long, env = "PADDOCK_ALLOW_PLAINTEXT", value_parser = FalseyValueParser::new())]
     allow_plaintext: bool,
@@ -115,8 +118,8 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     config.request_lifetime = Duration::from_secs(flags.request_timeout);
     (config.vault, config.discards_unreadable, config.route) =
         (flags.store.vault()?, flags.discard_unreadable_secrets, route);
-    config.token_sources = token_sources;
     config.audit_retention = Duration::from_secs(flags.audit_retention.into());
+    (config.token_sources, config.stream_limit) = (token_sources, flags.stream_limit.into());
     (config.retention, config.rate_limit) = (Duration::from_secs(flags.retention.into()), flags.rate_limit);
     let stop = async { _ = stop.await };
     if lock.is_none() {

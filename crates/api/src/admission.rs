@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{Either, select};
 use futures_util::{StreamExt, stream};
-use paddock_hub::{Hub, Permit};
+use paddock_hub::{Hub, Intake, Permit};
 use paddock_protocol::calls::MAX_CALL_BYTES;
 use tokio::time::sleep;
 
@@ -21,20 +21,23 @@ use crate::error::ApiError;
 const BODY_TIMEOUT: Duration = Duration::from_mins(2);
 const REVOKED: &str = "the key was revoked";
 
-pub(crate) async fn admit(State(hub): State<Hub>, mut request: Request, next: Next) -> Response {
+pub(crate) async fn admit(
+    State((hub, intake)): State<(Hub, Intake)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let Some(header) = request.headers().get(header::AUTHORIZATION) else { return next.run(request).await };
-    let is_streamed = ["/files", "/input"].iter().any(|end| request.uri().path().ends_with(end));
-    let held_bytes = if is_streamed {
-        0
-    } else {
-        request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_CALL_BYTES as u64)
+    let held_bytes = match intake {
+        Intake::Held => request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_CALL_BYTES as u64),
+        Intake::Streamed => 0,
     };
     let caller = hub.authenticate_header(header.to_str().ok()).await;
-    let (admitted, permit) = match caller.and_then(|caller| Ok((caller.admit_request(held_bytes)?, caller))) {
-        Ok((permit, caller)) => (Ok(caller), Some(Arc::new(permit))),
-        // Each face has its own words for a refusal.
-        Err(refusal) => (Err(refusal), None),
-    };
+    let (admitted, permit) =
+        match caller.and_then(|caller| Ok((caller.admit_request(intake, held_bytes)?, caller))) {
+            Ok((permit, caller)) => (Ok(caller), Some(Arc::new(permit))),
+            // Each face has its own words for a refusal.
+            Err(refusal) => (Err(refusal), None),
+        };
     request.extensions_mut().insert(admitted);
     let Some(permit) = permit else { return next.run(request).await };
     if held_bytes > SMALL_BODY_BYTES {
@@ -67,11 +70,18 @@ fn while_permitted(body: Body, permit: Arc<Permit>) -> Body {
     if body.size_hint().exact().is_some() {
         return body;
     }
-    let revoked = async move {
-        permit.revoked().await;
-        drop(permit);
-    };
-    cut_off(body, revoked, REVOKED)
+    let revoked = permit.revoked();
+    cut_off(unless_left_behind(body, permit), revoked, REVOKED)
+}
+
+/// The next chunk is asked for only once the socket has room, so between two chunks the source waits for its reader.
+fn unless_left_behind(body: Body, permit: Arc<Permit>) -> Body {
+    let parked = permit.park(body.into_data_stream());
+    Body::from_stream(stream::try_unfold((parked, permit), async |(parked, permit)| {
+        let mut chunks = parked.resume().ok_or_else(|| axum::Error::new("too many readers were behind"))?;
+        let chunk = chunks.next().await.transpose()?;
+        Ok::<_, axum::Error>(chunk.map(|chunk| (chunk, (permit.park(chunks), permit))))
+    }))
 }
 
 /// Fails the body once `end` completes, so that nobody takes it for whole.

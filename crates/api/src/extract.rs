@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use paddock_hub::{Caller, Hub, HubError};
+use paddock_hub::{Caller, Hub, HubError, Intake};
 use paddock_protocol::hooks::Event;
 use paddock_protocol::team::Holder;
 use paddock_protocol::{AgentId, CallId, RunId, WorkerId, config_file, json};
@@ -21,6 +21,7 @@ use url::form_urlencoded;
 
 use crate::error::{ApiError, Result};
 use crate::openapi::{Describe, Operation};
+use crate::server::Closing;
 
 /// How long the rest of a refused body is read. A client that is still sending would not see the refusal otherwise.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,6 +44,19 @@ impl Describe for Auth {
     fn describe(operation: &mut Operation<'_>) {
         operation.needs_key();
     }
+}
+
+impl FromRequestParts<Hub> for Closing {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Hub) -> Result<Self, Infallible> {
+        // An embedder's own server says nothing.
+        Ok(parts.extensions.remove().unwrap_or_default())
+    }
+}
+
+impl Describe for Closing {
+    fn describe(_: &mut Operation<'_>) {}
 }
 
 /// An id in the path. One that is malformed names nothing, so it is a 404.
@@ -223,7 +237,7 @@ impl Upload {
         if self.announced_bytes() > limit as u64 {
             return Err(too_large());
         }
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(usize::try_from(self.announced_bytes()).unwrap_or(limit));
         while let Some(chunk) = self.next().await? {
             if bytes.len() + chunk.len() > limit {
                 return Err(too_large());
@@ -273,6 +287,8 @@ impl FromRequest<Hub> for Upload {
 }
 
 impl Describe for Upload {
+    const INTAKE: Intake = Intake::Streamed;
+
     fn describe(operation: &mut Operation<'_>) {
         operation.raw_body();
     }

@@ -27,5 +27,5 @@ mod server;
 mod tls;
 
 pub use routes::{openapi, router, router_with};
-pub use server::{Connection, Socket, accept, converse, serve};
+pub use server::{Connection, LAST_CALL, Socket, accept, converse, serve};
 pub use tls::{Tls, TlsError};

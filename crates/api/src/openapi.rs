@@ -6,7 +6,7 @@ use axum::Router;
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode};
 use axum::routing::{MethodFilter, on};
-use paddock_hub::Hub;
+use paddock_hub::{Hub, Intake};
 use paddock_protocol::team::Holder;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -17,11 +17,16 @@ use crate::error::{ErrorReply, FleetErrorReply, Result};
 
 /// A part of a handler's signature that shows in the document.
 pub(crate) trait Describe {
+    /// What it does with the request's body.
+    const INTAKE: Intake = Intake::Held;
+
     fn describe(operation: &mut Operation<'_>);
 }
 
 /// A handler, all of whose parts can be described.
 pub(crate) trait Signature<Inputs> {
+    const STREAMS_BODY: bool;
+
     fn describe(operation: &mut Operation<'_>);
 }
 
@@ -33,6 +38,8 @@ macro_rules! signatures {
             Fut: Future<Output = Result<Reply>>,
             Reply: Describe,
         {
+            const STREAMS_BODY: bool = $(matches!($input::INTAKE, Intake::Streamed))||+;
+
             fn describe(operation: &mut Operation<'_>) {
                 $($input::describe(operation);)+
                 Reply::describe(operation);
@@ -46,6 +53,8 @@ signatures!((A)(A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E));
 #[derive(Default)]
 pub(crate) struct Routes {
     pub(crate) router: Router<Hub>,
+    /// Those whose handlers pass the body on as it comes.
+    pub(crate) uploads: Router<Hub>,
     entries: Vec<Entry>,
 }
 
@@ -96,13 +105,15 @@ impl Routes {
         let method: Method = method.parse().expect("a route starts with a method");
         let filter = MethodFilter::try_from(method.clone()).expect("routes use standard methods");
         let name = std::any::type_name::<H>().rsplit("::").next().unwrap_or_default().to_owned() + suffix;
-        self.router = self.router.route(path, on(filter, handler));
+        let router = if H::STREAMS_BODY { &mut self.uploads } else { &mut self.router };
+        *router = std::mem::take(router).route(path, on(filter, handler));
         self.entries.push(Entry { method, path: path.to_owned(), name, summary, describe: H::describe });
         self
     }
 
     pub(crate) fn merge(mut self, other: Self) -> Self {
         self.router = self.router.merge(other.router);
+        self.uploads = self.uploads.merge(other.uploads);
         self.entries.extend(other.entries);
         self
     }

@@ -5,8 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::{HeaderValue, Request, StatusCode, header};
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::socket::{setsockopt, sockopt};
@@ -23,6 +27,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEAD_TIMEOUT: Duration = Duration::from_mins(2);
 /// How long requests in progress get once the server is told to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a connection that is to end still takes a request, since one may be on its way.
+pub const LAST_CALL: Duration = Duration::from_millis(300);
 /// A client that has vanished is probed after this long, so that what it held is given back.
 const KEEPALIVE_SECONDS: u32 = 60;
 
@@ -33,6 +39,25 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 /// A client's connection, past any TLS.
 pub type Connection = Box<dyn Socket>;
+
+/// In each request's extensions: says when its connection is to end, so that a wait is answered early.
+#[derive(Clone, Default)]
+pub(crate) struct Closing(pub(crate) CancellationToken);
+
+impl Closing {
+    /// Gives `answer`, or else `so_far` once the connection is to end.
+    pub(crate) async fn cut_short<T, E>(
+        &self,
+        answer: impl Future<Output = Result<T, E>>,
+        so_far: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        tokio::select! {
+            biased;
+            answer = answer => answer,
+            Ok(so_far) = async { self.0.cancelled().await; so_far.await } => Ok(so_far),
+        }
+    }
+}
 
 /// Serves `router` until `stop` completes, then lets requests in progress end.
 pub async fn serve(listener: TcpListener, tls: Option<Tls>, router: Router, stop: impl Future<Output = ()>) {
@@ -49,6 +74,15 @@ pub async fn accept<Handling: Future<Output = ()> + Send>(
 ) {
     let (connections, stopping, shared) =
         (TaskTracker::new(), CancellationToken::new(), Arc::new((tls, handle)));
+    let take = |socket| {
+        let (shared, stopping) = (Arc::clone(&shared), stopping.clone());
+        connections.spawn(async move {
+            let (tls, handle) = &*shared;
+            if let Some(connection) = open(socket, tls.as_ref()).await {
+                handle(connection, stopping).await;
+            }
+        });
+    };
     let mut stop = pin!(stop);
     loop {
         let accepted = tokio::select! {
@@ -56,15 +90,7 @@ pub async fn accept<Handling: Future<Output = ()> + Send>(
             () = &mut stop => break,
         };
         match accepted {
-            Ok((socket, _)) => {
-                let (shared, stopping) = (Arc::clone(&shared), stopping.clone());
-                connections.spawn(async move {
-                    let (tls, handle) = &*shared;
-                    if let Some(connection) = open(socket, tls.as_ref()).await {
-                        handle(connection, stopping).await;
-                    }
-                });
-            }
+            Ok((socket, _)) => take(socket),
             Err(error) => {
                 // Most likely out of descriptors, which only time cures.
                 tracing::warn!(%error, "could not accept a connection");
@@ -72,7 +98,13 @@ pub async fn accept<Handling: Future<Output = ()> + Send>(
             }
         }
     }
-    drop(listener);
+    // Closing the listener resets the connections that the kernel has taken for it.
+    if let Ok(listener) = listener.into_std() {
+        let waiting = listener.incoming().map_while(Result::ok);
+        waiting
+            .flat_map(|socket| socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)))
+            .for_each(take);
+    }
     stopping.cancel();
     connections.close();
     timeout(DRAIN_TIMEOUT, connections.wait()).await.ok();
@@ -84,13 +116,26 @@ pub fn converse(
     router: Router,
     stopping: CancellationToken,
 ) -> BoxFuture<'static, ()> {
+    let (router, closing) = (TowerToHyperService::new(router), Closing(stopping.clone()));
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        let closing = closing.clone();
+        request.extensions_mut().insert(closing.clone());
+        router.call(request).map_ok(move |mut response| {
+            if closing.0.is_cancelled() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
-        .serve_connection(TokioIo::new(connection), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(connection), service);
     Box::pin(async move {
         let mut connection = pin!(connection.with_upgrades());
-        if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        if stopping.run_until_cancelled(connection.as_mut()).await.is_none()
+            && timeout(LAST_CALL, connection.as_mut()).await.is_err()
+        {
             connection.as_mut().graceful_shutdown();
             connection.await.ok();
         }

@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use paddock_link::Sender;
 use paddock_protocol::calls::Call;
 use paddock_protocol::link::Frame;
+use paddock_protocol::team::Settings;
 use paddock_protocol::{AgentId, CallId, InstanceId, Timestamp, WorkerId};
 use paddock_store::{AgentRow, Durability, Record, RunRow, StoreError, TimelineRow, Transaction, WorkerRow};
 
@@ -21,6 +22,7 @@ pub(crate) struct Change {
     pub(crate) hub: Hub,
     pub(crate) store: Transaction,
     pub(crate) now: Timestamp,
+    settings: Option<Box<Settings>>,
     durability: Durability,
     effects: Vec<Effect>,
 }
@@ -47,7 +49,14 @@ pub(crate) struct Backlog {
 impl Change {
     pub(crate) async fn begin(hub: &Hub) -> Result<Self> {
         let store = hub.0.store.begin().await?;
-        Ok(Self { hub: hub.clone(), store, now: now(), durability: Durability::Process, effects: Vec::new() })
+        Ok(Self {
+            hub: hub.clone(),
+            store,
+            now: now(),
+            settings: None,
+            durability: Durability::Process,
+            effects: Vec::new(),
+        })
     }
 
     /// Makes the commit wait for the disk.
@@ -87,6 +96,14 @@ impl Change {
             .store
             .save(&TimelineRow { number, agent_id: agent.clone(), kind, message, created_at: self.now })
             .await?)
+    }
+
+    /// The team's settings, as they were when first asked for.
+    pub(crate) async fn settings(&mut self) -> Result<&Settings> {
+        Ok(match &mut self.settings {
+            Some(settings) => settings,
+            unread => unread.insert(Box::new(self.store.settings().await?)),
+        })
     }
 
     pub(crate) async fn agent(&mut self, id: &AgentId) -> Result<AgentRow> {

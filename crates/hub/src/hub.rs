@@ -1,5 +1,6 @@
 //! The hub's shared state, and its start and stop.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -39,6 +40,8 @@ pub struct Config {
     pub audit_retention: Duration,
     /// The most requests a second of one principal, which may send ten seconds' worth at once. Zero is no limit.
     pub rate_limit: u32,
+    /// The most uploads that one principal may have open, and the most of its readers that may be behind.
+    pub stream_limit: usize,
     /// What encrypts secret settings. Without a key, none can be stored.
     pub vault: Vault,
     /// Whether to start by deleting those that were encrypted with another key, in place of refusing to start.
@@ -60,6 +63,7 @@ impl Config {
             retention: Duration::from_hours(30 * 24),
             audit_retention: Duration::from_hours(365 * 24),
             rate_limit: 2000,
+            stream_limit: 512,
             vault: Vault::default(),
             discards_unreadable: false,
             route: Route::default(),
@@ -83,6 +87,8 @@ pub(crate) struct Shared {
     pub(crate) rates: Rates,
     pub(crate) known_secrets: KnownSecrets,
     pub(crate) traffic: Traffic,
+    /// How many workers were refused for their link version.
+    pub(crate) version_refusals: AtomicU64,
     /// Held while signing keys are made, which takes too long for the writer's turn.
     pub(crate) making_keys: tokio::sync::Mutex<()>,
     pub(crate) backlog: Mutex<Backlog>,
@@ -107,6 +113,7 @@ impl Hub {
             remotes: Remotes::default(),
             rates: Rates::default(),
             known_secrets: KnownSecrets::default(),
+            version_refusals: AtomicU64::default(),
             making_keys: tokio::sync::Mutex::default(),
             backlog: Mutex::default(),
             newest_event: watch::Sender::new(newest_event),

@@ -26,6 +26,7 @@ mod audit;
 mod caller;
 mod calls;
 mod change;
+mod closing;
 mod error;
 mod fleet;
 mod hooks;
@@ -55,6 +56,6 @@ pub use paddock_credentials::Vault;
 pub use paddock_forge::TokenSource;
 pub use relay::{InputStream, OutputStream};
 pub use sessions::{Seating, Session, SessionWatch};
-pub use traffic::Permit;
+pub use traffic::{Intake, Parked, Permit};
 
 type Result<T, E = HubError> = std::result::Result<T, E>;

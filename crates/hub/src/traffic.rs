@@ -1,6 +1,8 @@
 //! What each principal has in flight: bounding it, and cutting it off when its key is revoked.
 
-use std::collections::HashMap;
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -28,19 +30,41 @@ pub(crate) struct Traffic {
 struct Load {
     requests: usize,
     bytes: u64,
+    uploads: usize,
+    /// The sources of replies that wait for their readers, longest first.
+    parked: BTreeMap<u64, Box<dyn Any + Send>>,
+    parkings: u64,
+}
+
+/// What becomes of a request's body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intake {
+    /// It is held in memory, whole.
+    Held,
+    /// It is passed on as it comes.
+    Streamed,
+}
+
+/// What [`Permit::park`] has put aside.
+pub struct Parked<T> {
+    hub: Hub,
+    principal: PrincipalId,
+    number: u64,
+    source: PhantomData<fn() -> T>,
 }
 
 /// One request's share of its principal's limits, until it is dropped.
 pub struct Permit {
     hub: Hub,
     principal: PrincipalId,
+    intake: Intake,
     bytes: AtomicU64,
     revocation: Arc<CancellationToken>,
 }
 
 impl Caller {
-    /// Admits a request whose body, of at most `bytes`, is held in memory.
-    pub fn admit_request(&self, bytes: u64) -> Result<Permit> {
+    /// Admits a request of whose body at most `bytes` are held in memory.
+    pub fn admit_request(&self, intake: Intake, bytes: u64) -> Result<Permit> {
         let (traffic, principal) = (&self.hub.0.traffic, self.credential.principal);
         let refuse = |what: String| {
             Err(Fault::TooOften.error("rate_limited", format!("this key's owner {what}; try again in 2 s")))
@@ -59,10 +83,20 @@ impl Caller {
                 MAX_BODY_BYTES >> 20
             ));
         }
+        if intake == Intake::Streamed {
+            if load.uploads >= self.hub.0.config.stream_limit {
+                return refuse(format!(
+                    "has {} uploads open, which is the hub's --stream-limit",
+                    load.uploads
+                ));
+            }
+            load.uploads += 1;
+        }
         (load.requests, load.bytes) = (load.requests + 1, load.bytes + bytes);
         Ok(Permit {
             hub: self.hub.clone(),
             principal,
+            intake,
             bytes: bytes.into(),
             revocation: traffic.revocation_of(&self.credential.key.id),
         })
@@ -76,6 +110,21 @@ impl Permit {
         lock(&self.hub.0.traffic.loads).entry(self.principal).and_modify(|load| load.bytes -= spare);
     }
 
+    /// Puts a reply's source aside while its reader is behind. Each holds up to a window of bytes, so past the
+    /// hub's stream limit the principal loses the one that has waited longest.
+    pub fn park<T: Send + 'static>(&self, source: T) -> Parked<T> {
+        let mut loads = lock(&self.hub.0.traffic.loads);
+        let load = loads.entry(self.principal).or_default();
+        load.parkings += 1;
+        let number = load.parkings;
+        load.parked.insert(number, Box::new(source));
+        let evicted = (load.parked.len() > self.hub.0.config.stream_limit).then(|| load.parked.pop_first());
+        // Dropping a source takes other locks.
+        drop(loads);
+        drop(evicted);
+        Parked { hub: self.hub.clone(), principal: self.principal, number, source: PhantomData }
+    }
+
     /// Completes within about a second of its key being revoked.
     pub fn revoked(&self) -> WaitForCancellationFutureOwned {
         CancellationToken::clone(&self.revocation).cancelled_owned()
@@ -86,7 +135,27 @@ impl Drop for Permit {
     fn drop(&mut self) {
         if let Some(load) = lock(&self.hub.0.traffic.loads).get_mut(&self.principal) {
             (load.requests, load.bytes) = (load.requests - 1, load.bytes - *self.bytes.get_mut());
+            load.uploads -= usize::from(self.intake == Intake::Streamed);
         }
+    }
+}
+
+impl<T: 'static> Parked<T> {
+    /// Gives the source back, unless it was lost.
+    pub fn resume(self) -> Option<T> {
+        self.take()?.downcast().ok().map(|source| *source)
+    }
+}
+
+impl<T> Parked<T> {
+    fn take(&self) -> Option<Box<dyn Any + Send>> {
+        lock(&self.hub.0.traffic.loads).get_mut(&self.principal)?.parked.remove(&self.number)
+    }
+}
+
+impl<T> Drop for Parked<T> {
+    fn drop(&mut self) {
+        self.take();
     }
 }
 

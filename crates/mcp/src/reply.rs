@@ -91,6 +91,7 @@ impl IntoResponse for Refusal {
         (
             status,
             (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            (status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "2")]),
             Json(message),
         )
             .into_response()

@@ -29,6 +29,7 @@ pub(crate) struct Credentials {
     pub(crate) certificate: String,
     pub(crate) private_key: String,
     pub(crate) ticket: String,
+    id: u64,
 }
 
 impl Credentials {
@@ -38,8 +39,18 @@ impl Credentials {
             certificate: made.cert.pem(),
             private_key: made.signing_key.serialize_pem(),
             ticket: digest(new_key_secret().expose_secret()),
+            id: rand::random(),
         }
     }
+}
+
+/// What a replica says of itself on each connection to the leader.
+#[derive(Clone, Copy, Debug)]
+pub struct Guest {
+    /// The same for all of its connections.
+    pub id: u64,
+    /// It is stopping, so all of them are to be wound down.
+    pub is_leaving: bool,
 }
 
 impl Replica {
@@ -49,19 +60,23 @@ impl Replica {
     }
 
     /// Lets a connection to that address in, if it is another replica's. What follows on it is a client's.
-    pub async fn welcome(&self, connection: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
+    pub async fn welcome(&self, connection: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<Guest> {
         let mut ticket = vec![0; self.credentials.ticket.len()];
         timeout(TIMEOUT, connection.read_exact(&mut ticket)).await??;
         verify_slices_are_equal(&ticket, self.credentials.ticket.as_bytes())
             .map_err(|_| io::ErrorKind::PermissionDenied)?;
+        let guest = Guest { id: connection.read_u64().await?, is_leaving: connection.read_u8().await? != 0 };
         connection.write_u8(WELCOME).await?;
-        connection.flush().await
+        connection.flush().await.map(|()| guest)
     }
 
     /// A connection that the leader serves as a client's, and a future that completes when it no longer leads.
     ///
     /// Nothing of the client's has been sent if this fails.
-    pub async fn dial_leader(&self) -> io::Result<(TlsStream<TcpStream>, impl Future<Output = ()> + use<>)> {
+    pub async fn dial_leader(
+        &self,
+        is_leaving: bool,
+    ) -> io::Result<(TlsStream<TcpStream>, impl Future<Output = ()> + use<>)> {
         let mut news = self.leader.subscribe();
         let leader = news.borrow().clone().ok_or(io::ErrorKind::NotConnected)?;
         let (address, mut roots) =
@@ -78,7 +93,8 @@ impl Replica {
             let socket = TcpStream::connect(&address).await?;
             socket.set_nodelay(true)?;
             let mut stream = connector.connect(NAME.try_into().map_err(io::Error::other)?, socket).await?;
-            stream.write_all(leader.ticket.as_bytes()).await?;
+            let id = self.credentials.id.to_be_bytes();
+            stream.write_all(&[leader.ticket.as_bytes(), &id, &[is_leaving.into()]].concat()).await?;
             stream.flush().await?;
             stream.read_u8().await.map(|_| stream)
         };

@@ -16,4 +16,5 @@
 mod channel;
 mod election;
 
+pub use channel::Guest;
 pub use election::{Replica, ReplicaError, Term};

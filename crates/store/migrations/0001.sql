@@ -123,6 +123,7 @@ CREATE INDEX timeline_by_agent ON timeline (agent_id, number);
 
 CREATE TABLE requests (
     number BIGINT PRIMARY KEY,
+    round BIGINT NOT NULL,
     agent_id TEXT NOT NULL UNIQUE,
     owner BIGINT NOT NULL,
     queue TEXT COLLATE "C" NOT NULL,
@@ -134,10 +135,11 @@ CREATE TABLE requests (
     deadline BIGINT NOT NULL
 );
 CREATE INDEX requests_by_queue ON requests (queue, number);
-CREATE INDEX requests_by_owner ON requests (owner);
+CREATE INDEX requests_by_round ON requests (queue, round, number);
+CREATE INDEX requests_by_owner ON requests (owner, queue, number);
 CREATE INDEX requests_by_repo ON requests (slug, number);
-CREATE INDEX requests_by_needs ON requests (queue, needs, number);
-CREATE INDEX requests_by_needs_but_repos ON requests (queue, needs_but_repos, number);
+CREATE INDEX requests_by_needs ON requests (queue, needs, round, number);
+CREATE INDEX requests_by_needs_but_repos ON requests (queue, needs_but_repos, round, number);
 CREATE INDEX requests_by_deadline ON requests (deadline);
 
 CREATE TABLE held_requests (
@@ -148,6 +150,9 @@ CREATE TABLE held_requests (
 );
 CREATE INDEX held_requests_by_owner ON held_requests (owner, number);
 CREATE INDEX held_requests_by_deadline ON held_requests (deadline);
+
+-- How many rows each owner has in the two tables above.
+CREATE TABLE waiting_counts (owner BIGINT PRIMARY KEY, requests BIGINT NOT NULL);
 
 CREATE TABLE queue_events (
     number BIGINT PRIMARY KEY,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgPool, PgPoolOptions, PgRow};
-use sqlx::{AssertSqlSafe, Column as _, ConnectOptions, Row as _, TypeInfo};
+use sqlx::{AssertSqlSafe, Column as _, ConnectOptions, Connection as _, Row as _, TypeInfo};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::StoreError;
@@ -19,6 +19,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A connection that has gone silent must not keep the writer's turn.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A connection that takes longer is replaced.
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Postgres {
@@ -36,6 +39,10 @@ impl Postgres {
             pool: PgPoolOptions::new()
                 .max_connections(8)
                 .acquire_timeout(PATIENCE)
+                // The pool's own pings have no deadline, so a silent connection would keep its place in it.
+                .test_before_acquire(false)
+                .before_acquire(|connection, _| Box::pin(answers(connection)))
+                .after_release(|connection, _| Box::pin(answers(connection)))
                 .connect_lazy_with(options),
             turn: Arc::default(),
         })
@@ -89,6 +96,11 @@ impl Connection {
             }
         }
     }
+}
+
+async fn answers(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    let pinged = tokio::time::timeout(PING_TIMEOUT, connection.ping()).await;
+    pinged.map_err(|late| sqlx::Error::Io(late.into()))?.map(|()| true)
 }
 
 async fn in_time<T>(step: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {

@@ -1,5 +1,6 @@
 //! An agent's calls, their streams, and whole files.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::Json;
@@ -16,6 +17,7 @@ use crate::error::{ApiError, Result};
 use crate::extract::{Auth, Body, In, Query, Upload};
 use crate::openapi::Routes;
 use crate::reply::{Accepted, Download};
+use crate::server::Closing;
 
 const MAX_WAIT_SECONDS: f64 = 86_400.0;
 
@@ -83,9 +85,12 @@ async fn create_call(
     Auth(caller): Auth,
     In(id): In<AgentId>,
     Query(wait): Query<WaitQuery>,
-    Body(new): Body<NewCall, MAX_CALL_BYTES>,
+    closing: Closing,
+    Body(mut new): Body<NewCall, MAX_CALL_BYTES>,
 ) -> Result<Accepted> {
-    Ok(Accepted(caller.call(&id, new, wait.or(Duration::from_mins(10))?).await?))
+    let call = new.call_id.get_or_insert_with(CallId::random).clone();
+    let answer = pin!(caller.call(&id, new, wait.or(Duration::from_mins(10))?));
+    Ok(Accepted(closing.cut_short(answer, caller.call_so_far(&id, &call)).await?))
 }
 
 async fn list_calls(
@@ -101,8 +106,10 @@ async fn get_call(
     In(id): In<AgentId>,
     In(call): In<CallId>,
     Query(wait): Query<WaitQuery>,
+    closing: Closing,
 ) -> Result<Json<Call>> {
-    Ok(Json(caller.get_call(&id, &call, wait.or(Duration::ZERO)?).await?))
+    let answer = caller.get_call(&id, &call, wait.or(Duration::ZERO)?);
+    Ok(Json(closing.cut_short(answer, caller.call_so_far(&id, &call)).await?))
 }
 
 async fn cancel_call(Auth(caller): Auth, In(id): In<AgentId>, In(call): In<CallId>) -> Result<Json<Call>> {

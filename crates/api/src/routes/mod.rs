@@ -14,7 +14,7 @@ use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router};
-use paddock_hub::Hub;
+use paddock_hub::{Hub, Intake};
 use serde_json::{Value, json};
 
 use crate::error::{ApiError, Result};
@@ -27,8 +27,9 @@ pub fn router(hub: Hub) -> Router {
 
 /// The same with another face's routes, which then have the same limits.
 pub fn router_with(hub: Hub, more: Router) -> Router {
-    documented()
-        .router
+    let Routes { router, uploads, .. } = documented();
+    let admit = |intake| axum::middleware::from_fn_with_state((hub.clone(), intake), crate::admission::admit);
+    router
         .route(paddock_protocol::link::PATH, get(link::upgrade))
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .route("/readyz", get(ready))
@@ -37,13 +38,14 @@ pub fn router_with(hub: Hub, more: Router) -> Router {
             let message = format!("there is no route {}; /openapi.json lists them", uri.path());
             ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
         })
+        .with_state(hub.clone())
+        .merge(more)
+        .layer(admit(Intake::Held))
+        .merge(uploads.route_layer(admit(Intake::Streamed)).with_state(hub))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             let message = format!("{} does not take {method}; see /openapi.json", uri.path());
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
-        .with_state(hub.clone())
-        .merge(more)
-        .layer(axum::middleware::from_fn_with_state(hub, crate::admission::admit))
 }
 
 /// The OpenAPI 3.1 document of [`router`].

@@ -32,7 +32,7 @@ impl Caller {
         self.check_new(&new)?;
 
         let mut change = self.change().await?;
-        let settings = change.store.settings().await?;
+        let settings = change.settings().await?.clone();
         let (queue, env) = self.route(&mut change, &settings, &mut new).await?;
         let id = new.agent_id.unwrap_or_else(AgentId::random);
         if change.store.agent(&id).await?.is_some() {
@@ -80,7 +80,7 @@ impl Caller {
     pub(crate) async fn prospect(&self, mut new: NewAgent) -> Result<Prospect> {
         self.check_new(&new)?;
         let mut change = self.change().await?;
-        let settings = change.store.settings().await?;
+        let settings = change.settings().await?.clone();
         let (queue, _) = self.route(&mut change, &settings, &mut new).await?;
         change.require_allowed(&queue).await?;
         new.labels.extend(new.repos.iter().map(|repo| repo.url.label()));
@@ -182,7 +182,7 @@ impl Caller {
 impl Change {
     /// Applies the team's switches to a new run.
     pub(crate) async fn require_allowed(&mut self, queue: &Queue) -> Result<()> {
-        let settings = self.store.settings().await?;
+        let settings = self.settings().await?;
         let (is_allowed, setting) = match queue {
             Queue::Pool(_) => (settings.allow_self_hosted, "allowSelfHosted"),
             Queue::Personal(_) => (settings.allow_personal_workers, "allowPersonalWorkers"),

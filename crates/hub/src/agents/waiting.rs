@@ -24,11 +24,11 @@ pub(super) async fn explain(
         return Ok((None, awake));
     }
     let queued_until = store.request(&agent.id).await?.map(|request| request.deadline);
-    let mut waiting = if let Some(claim) = claim {
-        wait_for_worker(store, claim, queued_until).await?
-    } else if let Some(held) = store.held_request(&agent.id).await? {
+    let mut waiting = if let Some(held) = store.held_request(&agent.id).await? {
         let message = "its owner holds or waits for as many workers as the team's `maxSeatsPerOwner` allows; release an idle agent".into();
         Some(Waiting { reason: WaitReason::AtCapacity, message, deadline_at: Some(held.deadline) })
+    } else if let Some(claim) = claim {
+        wait_for_worker(store, claim, queued_until).await?
     } else {
         let for_workers = wait_in_queue(store, agent).await?;
         let (reason, message) =

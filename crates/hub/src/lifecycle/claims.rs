@@ -35,9 +35,7 @@ impl Change {
         self.store.save(&past).await?;
         self.store.withdraw_offer(claim.id.as_str()).await?;
         self.note(&claim.agent_id, "claim_ended", format!("left worker {}: {why}", claim.worker_id)).await?;
-        if let Some(wake) = self.store.request(&claim.agent_id).await? {
-            self.delete(&wake).await?;
-        }
+        self.store.remove_request(&claim.agent_id).await?;
         match claim.state {
             ClaimState::Starting => return self.finish_lease(&claim.worker_id, TeardownReason::Late).await,
             ClaimState::Offline => {

@@ -20,7 +20,9 @@ impl Change {
         if agent.status != AgentStatus::Active {
             return Ok(());
         }
-        let Some(claim) = self.store.claim_of(&agent.id).await? else { return self.enqueue(agent).await };
+        let Some(claim) = self.store.claim_of(&agent.id).await? else {
+            return self.enqueue(agent, None).await;
+        };
         match claim.state {
             ClaimState::Starting => Ok(()),
             ClaimState::Seated => {
@@ -31,17 +33,11 @@ impl Change {
                 }
                 self.resume(agent, claim).await
             }
-            ClaimState::Offline => match ready_timeout(&mut self.store, &agent).await? {
-                Duration::ZERO => {
-                    self.remove_claim(claim, "its pool no longer waits for offline workers").await?;
-                    self.enqueue(agent).await
-                }
-                window => self.request_wake(&agent, claim, window).await,
-            },
+            ClaimState::Offline => self.enqueue(agent, Some(claim)).await,
         }
     }
 
-    /// Seats the oldest requests that a worker can serve: one, or all of them on a personal worker.
+    /// Seats the next requests that a worker can serve: one, or all of them on a personal worker.
     pub(crate) async fn offer(&mut self, mut worker: WorkerRow) -> Result<()> {
         while worker.is_available()
             && let Some(request) = self.store.request_for(&worker.queue, &worker.labels).await?
@@ -93,8 +89,11 @@ impl Change {
 
     /// Takes the agent's request, if it has one, out of the queue.
     pub(crate) async fn dequeue(&mut self, agent: &AgentRow, event: fn(AgentId) -> QueueEvent) -> Result<()> {
-        let Some(request) = self.store.request(&agent.id).await? else { return Ok(()) };
-        self.delete(&request).await?;
+        self.store.forget_held_request(&agent.id).await?;
+        if !self.store.remove_request(&agent.id).await? {
+            return Ok(());
+        }
+        self.make_durable();
         self.announce(agent, &event(agent.id.clone())).await
     }
 
@@ -126,11 +125,28 @@ impl Change {
         Ok(())
     }
 
-    async fn enqueue(&mut self, agent: AgentRow) -> Result<()> {
-        if self.hold_if_over_quota(&agent).await? { Ok(()) } else { self.join_queue(agent).await }
+    async fn enqueue(&mut self, agent: AgentRow, asleep: Option<ClaimRow>) -> Result<()> {
+        if self.hold_if_over_quota(&agent).await? {
+            Ok(())
+        } else {
+            Box::pin(self.seek_worker(agent, asleep)).await
+        }
     }
 
-    pub(super) async fn join_queue(&mut self, agent: AgentRow) -> Result<()> {
+    /// Asks for the worker of the agent's offline claim, or else for any.
+    pub(super) async fn seek_worker(&mut self, agent: AgentRow, asleep: Option<ClaimRow>) -> Result<()> {
+        if let Some(claim) = asleep {
+            match ready_timeout(&mut self.store, &agent).await? {
+                Duration::ZERO => {
+                    self.remove_claim(claim, "its pool no longer waits for offline workers").await?;
+                }
+                window => return self.request_wake(&agent, claim, window).await,
+            }
+        }
+        self.join_queue(agent).await
+    }
+
+    async fn join_queue(&mut self, agent: AgentRow) -> Result<()> {
         let needs = LabelSet::new(&needs(&agent));
         let request = self.new_request(&agent, self.now + self.hub.0.config.request_lifetime).await?;
         self.announce(&agent, &QueueEvent::Created(request.listing.0.clone())).await?;
@@ -139,15 +155,17 @@ impl Change {
             return self.seat(claim_for(&agent, &worker), &mut worker).await;
         }
         self.note(&agent.id, "queued", "waiting for a worker").await?;
-        self.save(&RequestRow { needs_but_repos: Some(needs.without_repos()), needs: Some(needs), ..request })
-            .await
+        self.make_durable();
+        let request =
+            RequestRow { needs_but_repos: Some(needs.without_repos()), needs: Some(needs), ..request };
+        Ok(self.store.add_request(request).await?)
     }
 
     async fn request_wake(&mut self, agent: &AgentRow, claim: ClaimRow, window: Duration) -> Result<()> {
         let deadline = self.now + window;
         let mut request = self.new_request(agent, deadline).await?;
         request.listing.0.claimed_worker_id = Some(claim.worker_id.clone());
-        self.save(&request).await?;
+        self.store.add_request(request.clone()).await?;
         self.note(&agent.id, "waking", format!("waiting for worker {} to come back", claim.worker_id))
             .await?;
         self.save(&ClaimRow { deadline: None, ..claim }).await?;
@@ -179,6 +197,7 @@ impl Change {
         };
         Ok(RequestRow {
             number: run.number,
+            round: 0,
             agent_id: agent.id.clone(),
             owner: agent.owner,
             queue: agent.queue.clone(),

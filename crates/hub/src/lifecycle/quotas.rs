@@ -1,17 +1,17 @@
 //! Keeping one owner from taking the whole queue, or the whole fleet.
 
 use paddock_protocol::PrincipalId;
-use paddock_store::{AgentRow, HeldRow};
+use paddock_store::{AgentRow, ClaimState, HeldRow};
 
 use crate::change::Change;
 use crate::{Fault, Result};
 
 impl Change {
-    /// A follow-up that has its claim adds nothing to the queue.
+    /// A follow-up that has its worker adds nothing to the queue.
     pub(super) async fn check_waiting_quota(&mut self, agent: &AgentRow) -> Result<()> {
-        let limit = self.store.settings().await?.max_waiting_per_owner;
+        let limit = self.settings().await?.max_waiting_per_owner;
         if limit == 0
-            || self.store.claim_of(&agent.id).await?.is_some()
+            || self.store.claim_of(&agent.id).await?.is_some_and(|claim| claim.state != ClaimState::Offline)
             || self.store.count_waiting(agent.owner).await? < limit.into()
         {
             return Ok(());
@@ -32,7 +32,10 @@ impl Change {
         }
         let (number, deadline) =
             (self.latest_run(agent).await?.number, self.now + self.hub.0.config.request_lifetime);
-        self.save(&HeldRow { agent_id: agent.id.clone(), number, owner: agent.owner, deadline }).await?;
+        self.make_durable();
+        self.store
+            .hold_request(&HeldRow { agent_id: agent.id.clone(), number, owner: agent.owner, deadline })
+            .await?;
         self.note(&agent.id, "held", "held back by the team's `maxSeatsPerOwner`").await.map(|()| true)
     }
 
@@ -47,16 +50,17 @@ impl Change {
                 else {
                     break;
                 };
-                self.delete(&held).await?;
-                let agent = self.agent(&held.agent_id).await?;
-                self.join_queue(agent).await?;
+                self.store.forget_held_request(&held.agent_id).await?;
+                let (agent, asleep) =
+                    (self.agent(&held.agent_id).await?, self.store.claim_of(&held.agent_id).await?);
+                self.seek_worker(agent, asleep).await?;
             }
         }
         Ok(())
     }
 
     async fn has_room(&mut self, owner: PrincipalId) -> Result<bool> {
-        let limit = self.store.settings().await?.max_seats_per_owner;
+        let limit = self.settings().await?.max_seats_per_owner;
         Ok(limit == 0 || self.store.count_places(owner).await? < limit.into())
     }
 }

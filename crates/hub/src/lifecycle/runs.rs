@@ -90,7 +90,6 @@ impl Change {
             .await?;
         (agent.status, agent.updated_at) = (AgentStatus::Idle, self.now);
         self.save(&agent).await?;
-        self.store.forget_held_request(&agent.id).await?;
         self.dequeue(&agent, QueueEvent::Expired).await?;
 
         let Some(claim) = self.store.claim_of(&agent.id).await? else { return Ok(()) };

@@ -1,6 +1,7 @@
 //! Whether a worker may connect, and what it inherits when it does.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use paddock_link::Sender;
 use paddock_protocol::link::{Dismissal, Frame, Hello, Profile, Readiness, VERSIONS, Welcome};
@@ -23,7 +24,10 @@ const MAX_TOOLS_BYTES: usize = 1 << 20;
 
 impl Caller {
     pub(super) async fn admit(&self, hello: Hello, link: &Sender) -> Result<Admitted> {
-        let version = agree_on_version(&hello)?;
+        let version = agree_on_version(&hello).inspect_err(|_| {
+            let count = self.hub.0.version_refusals.fetch_add(1, Ordering::Relaxed) + 1;
+            tracing::warn!("workers refused for their link version since the start: {count}");
+        })?;
         if hello.profile.len() > MAX_PROFILE_BYTES || hello.tools.len() > MAX_TOOLS_BYTES {
             return Err(HubError::invalid("a worker may describe itself in 256 KiB, and its tools in 1 MiB"));
         }

@@ -6,13 +6,15 @@ use paddock_protocol::{AgentId, PoolName, PrincipalId, RepoUrl, Timestamp};
 
 use super::{Filter, Queue, Range, due};
 use crate::record::record;
-use crate::{Json, Session, StoreError};
+use crate::{Json, Record, Session, StoreError};
 
 record! {
     /// An agent that waits for a worker.
     pub struct RequestRow in "requests" {
         /// Its run's number, so a request that is queued again keeps its place.
         number: i64,
+        /// Requests are served by round, then by number. Each owner has one in a round, so owners take turns.
+        round: i64,
         /// The agent.
         agent_id: AgentId,
         /// Its owner.
@@ -58,6 +60,22 @@ impl Session {
         self.one("WHERE agent_id = $1", &[agent]).await
     }
 
+    /// Queues a request, in the round after its owner's previous one, or else in the round that is being served.
+    pub async fn add_request(&mut self, request: RequestRow) -> Result<(), StoreError> {
+        self.remove_request(&request.agent_id).await?;
+        let sql = "SELECT COALESCE(
+            (SELECT round + 1 FROM requests WHERE owner = $1 AND queue = $2 AND number < $3 ORDER BY number DESC LIMIT 1),
+            (SELECT MIN(round) FROM requests WHERE queue = $2), 0)";
+        let round = self.scalar(sql, &[&request.owner, &request.queue, &request.number]).await?.unwrap_or(0);
+        self.add_to_waiting(request.owner, 1).await?;
+        self.save(&RequestRow { round, ..request }).await
+    }
+
+    /// Returns whether the agent had a request.
+    pub async fn remove_request(&mut self, agent: &AgentId) -> Result<bool, StoreError> {
+        self.remove_waiting(RequestRow::TABLE, agent).await
+    }
+
     /// One page of the requests in `pools`, or in all pools, oldest first.
     pub async fn requests(
         &mut self,
@@ -72,7 +90,7 @@ impl Session {
         self.all(&range.oldest_first(&mut filter), &filter.params).await
     }
 
-    /// The oldest request in `queue` that a worker with `labels` can serve.
+    /// The next request in `queue` that a worker with `labels` can serve.
     pub async fn request_for(
         &mut self,
         queue: &Queue,
@@ -80,25 +98,25 @@ impl Session {
     ) -> Result<Option<RequestRow>, StoreError> {
         let column = if labels.has_repo() { "needs" } else { "needs_but_repos" };
         let sql = format!(
-            "SELECT {column}, number FROM requests WHERE queue = $1 AND {column} >= $2 ORDER BY {column}, number LIMIT 1"
+            "SELECT {column}, round, number FROM requests WHERE queue = $1 AND {column} >= $2 ORDER BY {column}, round, number LIMIT 1"
         );
-        let mut oldest: Option<i64> = None;
+        let mut next: Option<(i64, i64)> = None;
         let mut from = Some(LabelSet::default());
         while let Some(floor) = from
             && let Some(mut row) = self.rows(&sql, &[queue, &floor]).await?.pop()
         {
-            let (needs, number): (LabelSet, i64) =
-                (row.take("requests.needs")?, row.take("requests.number")?);
+            let needs: LabelSet = row.take("requests.needs")?;
+            let place = (row.take("requests.round")?, row.take("requests.number")?);
             if labels.contains(&needs) {
-                oldest = Some(oldest.map_or(number, |oldest| oldest.min(number)));
+                next = Some(next.map_or(place, |next| next.min(place)));
             }
             from = labels.next_subset_after(&needs);
         }
-        let Some(oldest) = oldest else { return Ok(None) };
-        self.one("WHERE number = $1", &[&oldest]).await
+        let Some((_, number)) = next else { return Ok(None) };
+        self.one("WHERE number = $1", &[&number]).await
     }
 
-    /// Up to `limit` of a pool's requests that a worker may be started or woken for now, oldest first.
+    /// Up to `limit` of a pool's requests that a worker may be started or woken for now, in turn.
     pub async fn requests_to_spawn(
         &mut self,
         pool: &PoolName,
@@ -114,7 +132,7 @@ impl Session {
         if only_wakes {
             filter.and("needs IS NULL");
         }
-        self.all(&filter.page("number", &limit), &filter.params).await
+        self.all(&filter.page("round, number", &limit), &filter.params).await
     }
 
     /// Requests whose deadline has come.

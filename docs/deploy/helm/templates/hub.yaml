@@ -80,6 +80,10 @@ spec:
             - {name: PADDOCK_REPLICA_ADDRESS, value: "$(POD_IP):7421"}
             {{- end }}
             {{- include "paddock.caEnv" . | nindent 12 }}
+          {{- if and .Values.hub.databaseSecret (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
+          # The Service goes on sending connections for a moment.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- end }}
           ports:
             - {name: http, containerPort: 7420}
           readinessProbe:
