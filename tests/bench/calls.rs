@@ -1,17 +1,14 @@
 //! One small call, through hub, link, worker and sandbox.
 
 use std::fs;
-use std::time::Duration;
 
 use paddock_client::Client;
 use paddock_tests::{Hub, Run, block_on, require};
 use serde_json::json;
 
 use crate::connection::Connection;
-use crate::timing::Schedule;
+use crate::timing::{BACK_TO_BACK, SPACED, Schedule};
 
-const BACK_TO_BACK: Schedule = Schedule { rounds: 10, in_a_row: 100, pause: Duration::ZERO };
-const SPACED: Schedule = Schedule { rounds: 10, in_a_row: 30, pause: Duration::from_millis(5) };
 const BASH: &str = "local `bash -c`";
 
 pub(crate) fn run() {

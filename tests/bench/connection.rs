@@ -2,38 +2,69 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::{Duration, Instant};
 
-use paddock_tests::Hub;
+use paddock_tests::{Hub, PATIENCE, text};
 use serde_json::{Value, json};
 
 pub(crate) struct Connection {
-    socket: BufReader<TcpStream>,
-    key: String,
+    socket: BufReader<Box<dyn Socket>>,
+    /// The lines that every request has.
+    headers: String,
+}
+
+pub(crate) trait Socket: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Socket for T {}
+
+pub(crate) fn dial(address: &str) -> io::Result<TcpStream> {
+    let socket = TcpStream::connect(address)?;
+    socket.set_nodelay(true).map(|()| socket)
+}
+
+/// The same, to a server that is only starting.
+pub(crate) fn dial_once_up(address: &str) -> TcpStream {
+    let began = Instant::now();
+    loop {
+        match dial(address) {
+            Ok(socket) => return socket,
+            Err(error) => assert!(began.elapsed() < PATIENCE, "nothing listens on {address}: {error}"),
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
 }
 
 impl Connection {
     pub(crate) fn to(hub: &Hub) -> Self {
-        let socket = TcpStream::connect(hub.address()).unwrap();
-        socket.set_nodelay(true).unwrap();
-        Self { socket: BufReader::with_capacity(256 << 10, socket), key: hub.api.key.clone() }
+        Self::with_key(hub, &hub.api.key)
+    }
+
+    pub(crate) fn with_key(hub: &Hub, key: &str) -> Self {
+        Self::over(dial(hub.address()).unwrap(), &format!("Authorization: Bearer {key}"))
+    }
+
+    pub(crate) fn over(socket: impl Socket + 'static, credential: &str) -> Self {
+        let headers = format!("Host: 127.0.0.1\r\nContent-Type: application/json\r\n{credential}\r\n");
+        Self { socket: BufReader::with_capacity(256 << 10, Box::new(socket)), headers }
     }
 
     /// Sends a request that must succeed, and copies the reply's body to `sink`. Returns its length.
     pub(crate) fn exchange(&mut self, route: &str, body: &[u8], sink: &mut impl Write) -> u64 {
-        let head = format!(
-            "{route} HTTP/1.1\r\nAuthorization: Bearer {}\r\nContent-Length: {}\r\n\r\n",
-            self.key,
-            body.len()
-        );
+        let head = format!("{route} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n", self.headers, body.len());
         let (first, rest) = body.split_at(body.len().min(64 << 10));
         for bytes in [&[head.as_bytes(), first].concat(), rest] {
             self.socket.get_mut().write_all(bytes).unwrap();
         }
         let head: Vec<_> =
             std::iter::repeat_with(|| self.line()).take_while(|line| !line.is_empty()).collect();
-        assert!(head[0].starts_with("HTTP/1.1 2"), "{route}: {head:?}");
-        if let Some(length) = head.iter().find_map(|line| line.strip_prefix("content-length: ")) {
-            return self.copy(length.parse().unwrap(), sink);
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        if !head[0].starts_with("HTTP/1.1 2") {
+            let mut refusal = Vec::new();
+            self.copy(length.unwrap_or(0), &mut refusal);
+            panic!("{route}: {}: {}", head[0], String::from_utf8_lossy(&refusal));
+        }
+        if let Some(length) = length {
+            return self.copy(length, sink);
         }
         let mut total = 0;
         loop {
@@ -58,6 +89,17 @@ impl Connection {
             self.json(&format!("POST /v1/agents/{agent}/calls"), &json!({"tool": tool, "input": input}));
         assert_eq!(call["status"], "completed", "{call}");
         call["result"].take()
+    }
+
+    /// Starts a command, and follows its output to the end. Returns how many bytes that was.
+    pub(crate) fn follow(&mut self, agent: &str, command: &str) -> u64 {
+        let body = json!({"tool": "shell", "input": {"command": command}});
+        let call = self.json(&format!("POST /v1/agents/{agent}/calls?wait=0"), &body);
+        self.exchange(
+            &format!("GET /v1/agents/{agent}/calls/{}/output", text(&call["callId"])),
+            b"",
+            &mut io::sink(),
+        )
     }
 
     fn line(&mut self) -> String {

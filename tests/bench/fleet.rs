@@ -33,7 +33,7 @@ pub(crate) fn queue() {
 }
 
 /// Queues requests in the worker's own pool that it cannot serve, each with labels of its own: the worst case for matching.
-fn fill(hub: &Hub, numbers: std::ops::Range<usize>) {
+pub(crate) fn fill(hub: &Hub, numbers: std::ops::Range<usize>) {
     thread::scope(|scope| {
         for lane in 0..32 {
             let (numbers, mut connection) = (numbers.clone(), Connection::to(hub));

@@ -2,15 +2,13 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
-use std::time::Duration;
 
 use paddock_tests::{Agent, Hub, Process, Run, binary, require};
 use serde_json::{Value, json};
 
 use crate::connection::Connection;
-use crate::timing::Schedule;
+use crate::timing::{SPACED, Schedule};
 
-const SPACED: Schedule = Schedule { rounds: 20, in_a_row: 25, pause: Duration::from_millis(3) };
 const ALLOW: &str = "echo {}";
 
 /// A seat in a directory of its own, with these hooks as the project's or as the team's.

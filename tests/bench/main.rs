@@ -5,12 +5,20 @@ mod calls;
 mod connection;
 mod fleet;
 mod hooks;
+mod memory;
+mod peers;
 mod repos;
+mod scale;
 mod search;
 mod streams;
 mod timing;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: &[(&str, fn())] = &[
+    ("peer-calls", peers::calls),
+    ("peer-start", peers::start),
+    ("peer-queue", peers::queue),
+    ("peer-crowd", peers::crowd),
+    ("scale", scale::run),
     ("calls", calls::run),
     ("hooks", hooks::hooks),
     ("mcp", hooks::mcp),
@@ -24,15 +32,16 @@ const SECTIONS: [(&str, fn()); 9] = [
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    let names = SECTIONS.map(|(name, _)| name);
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the sections are {names:?}");
+    let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
+    assert!(
+        wanted.iter().all(|wanted| names.iter().any(|name| name.starts_with(wanted))),
+        "the sections are {names:?}"
+    );
     for (name, run) in SECTIONS
-        .into_iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| name.starts_with(wanted)))
     {
-        println!(
-            "\n## {name}\n\n| Work | p50 ms | p99 ms | Floor | p50 ms | Ratio |\n|---|--:|--:|---|--:|--:|"
-        );
+        timing::show_heading(name);
         run();
     }
 }

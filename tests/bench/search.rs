@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use paddock_tests::{Hub, Run, require};
+use paddock_tests::{Hub, Run};
 use serde_json::json;
 
 use crate::connection::Connection;
@@ -17,7 +17,7 @@ pub(crate) fn run() {
         .map_or_else(|| cargo_home.unwrap().join("registry/src"), PathBuf::from)
         .display()
         .to_string();
-    let (hub, rg) = (Hub::start(), require("rg"));
+    let (hub, rg) = (Hub::start(), crate::peers::install::ripgrep());
     let (_worker, agent) = hub.seat(&["--allow-read", &tree]);
     let mut connection = Connection::to(&hub);
     let rg = |args: &[&str]| hub.command(&rg).args(args).arg(&tree).run().stdout.lines().count();

@@ -4,7 +4,6 @@ use std::io::sink;
 use std::process::Stdio;
 
 use paddock_tests::{Hub, Run};
-use serde_json::json;
 
 use crate::connection::Connection;
 use crate::timing::Schedule;
@@ -14,23 +13,12 @@ const GIBIBYTE: u64 = 1 << 30;
 pub(crate) fn run() {
     let hub = Hub::start();
     let (worker, agent) = hub.seat(&[]);
-    let (mut connection, mut calls, schedule) = (Connection::to(&hub), 0.., Schedule::alternating(3));
+    let (mut connection, schedule) = (Connection::to(&hub), Schedule::alternating(3));
     hub.sh("seq 40000000 | head -c 256M >quarter");
     let command = "cat quarter quarter quarter quarter";
     let pipe = || drop(hub.sh(&format!("{command} | cat >/dev/null")));
 
-    let follow = || {
-        let id = format!("stream-{}", calls.next().unwrap());
-        agent.begin(&id, json!({"command": command}));
-        assert_eq!(
-            connection.exchange(
-                &format!("GET {}", agent.path(&format!("/calls/{id}/output"))),
-                b"",
-                &mut sink()
-            ),
-            GIBIBYTE
-        );
-    };
+    let follow = || assert_eq!(connection.follow(&agent.id, command), GIBIBYTE);
     schedule.compare("1 GiB of output, followed", follow, "a local pipe", pipe);
     schedule.compare(
         "1 GiB of output, not followed",

@@ -1,6 +1,31 @@
 //! Taking and showing timings.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+/// Those of the table that is being printed.
+static COLUMNS: Mutex<String> = Mutex::new(String::new());
+
+pub(crate) fn show_heading(name: &str) {
+    println!("\n## {name}");
+    COLUMNS.lock().unwrap().clear();
+}
+
+/// Prints a row, under a new header if its columns are not those of the last.
+pub(crate) fn show_row(columns: &[&str], cells: &[String]) {
+    let (header, mut last) = (columns.join(" | "), COLUMNS.lock().unwrap());
+    if header != *last {
+        println!("\n| {header} |\n|---|{}", "--:|".repeat(columns.len() - 1));
+        *last = header;
+    }
+    println!("| {} |", cells.join(" | "));
+}
+
+/// Three significant digits, or all of those before the point.
+pub(crate) fn figure(value: f64) -> String {
+    let decimals = [100.0, 10.0].into_iter().filter(|bound| value < *bound).count();
+    format!("{value:.decimals$}")
+}
 
 #[derive(Default)]
 pub(crate) struct Samples(Vec<Duration>);
@@ -26,10 +51,10 @@ impl Samples {
     /// Prints a row of the table.
     pub(crate) fn show(&self, work: &str, floor_name: &str, floor: &Self) {
         let (ours, floor) = (self.milliseconds(50), floor.milliseconds(50));
-        println!(
-            "| {work} | {ours:.2} | {:.2} | {floor_name} | {floor:.2} | {:.2} |",
-            self.milliseconds(99),
-            ours / floor
+        let [ours, slowest, ratio, floor] = [ours, self.milliseconds(99), ours / floor, floor].map(figure);
+        show_row(
+            &["Work", "p50 ms", "p99 ms", "Floor", "p50 ms", "Ratio"],
+            &[work.to_owned(), ours, slowest, floor_name.to_owned(), floor, ratio],
         );
     }
 }
@@ -47,7 +72,20 @@ impl Schedule {
         Self { rounds, in_a_row: 1, pause: Duration::ZERO }
     }
 
-    /// Times both in turns, so that a change in the machine's load hits both. The first round only warms up.
+    /// Times all in turns, so that a change in the machine's load hits each. The first round only warms up.
+    pub(crate) fn race<const N: usize>(self, mut works: [&mut dyn FnMut(); N]) -> [Samples; N] {
+        let mut samples = [(); N].map(|()| Samples::default());
+        for round in 0..=self.rounds {
+            for (samples, work) in samples.iter_mut().zip(&mut works) {
+                for _ in 0..self.in_a_row {
+                    std::thread::sleep(self.pause);
+                    if round == 0 { work() } else { samples.time(&mut *work) }
+                }
+            }
+        }
+        samples
+    }
+
     pub(crate) fn compare(
         self,
         work: &str,
@@ -55,15 +93,11 @@ impl Schedule {
         floor_name: &str,
         mut floor: impl FnMut(),
     ) {
-        let mut samples = [Samples::default(), Samples::default()];
-        for round in 0..=self.rounds {
-            for (samples, work) in samples.iter_mut().zip([&mut ours as &mut dyn FnMut(), &mut floor]) {
-                for _ in 0..self.in_a_row {
-                    std::thread::sleep(self.pause);
-                    if round == 0 { work() } else { samples.time(&mut *work) }
-                }
-            }
-        }
-        samples[0].show(work, floor_name, &samples[1]);
+        let [ours, floor] = self.race([&mut ours, &mut floor]);
+        ours.show(work, floor_name, &floor);
     }
 }
+
+pub(crate) const BACK_TO_BACK: Schedule = Schedule { rounds: 10, in_a_row: 100, pause: Duration::ZERO };
+/// As an agent calls: whatever is prepared between calls has had time.
+pub(crate) const SPACED: Schedule = Schedule { rounds: 10, in_a_row: 30, pause: Duration::from_millis(5) };
