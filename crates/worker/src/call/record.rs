@@ -147,3 +147,16 @@ impl Record {
         self.finished.run_until_cancelled(judged).await.ok_or_else(|| conflict(ENDED))?
     }
 }
+
+#[cfg(test)]
+impl Record {
+    /// Starts it with these streams, as running a tool would.
+    pub(crate) fn start_with(&self, stdin: Pipe, log: Log) -> Arc<Output> {
+        let output =
+            Arc::new(Output { log, progress: watch::Sender::default(), placeholder: Mutex::default() });
+        *lock(&self.stdin) = Some(Arc::new(stdin));
+        self.outputs[Stream::Stdout as usize].set(Arc::clone(&output)).ok();
+        self.started.cancel();
+        output
+    }
+}

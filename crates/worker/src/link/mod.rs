@@ -2,6 +2,8 @@
 
 mod dial;
 mod driver;
+#[cfg(test)]
+mod simulation;
 mod streams;
 mod uplink;
 
