@@ -21,6 +21,7 @@ mod serve;
 mod servers;
 mod store_flags;
 mod table;
+mod whose;
 mod workers;
 
 use std::process::{ExitCode, exit};

@@ -7,10 +7,10 @@ use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
 use paddock_cli::{HubFlags, Usage};
 use paddock_protocol::RepoUrl;
 use paddock_protocol::secrets::NewSecret;
-use paddock_protocol::team::Holder;
 
 use crate::login;
 use crate::table::{Format, cell, joined};
+use crate::whose::Whose;
 
 /// More than any secret may have, in any encoding.
 const MAX_INPUT_BYTES: u64 = 1 << 20;
@@ -19,9 +19,8 @@ const MAX_INPUT_BYTES: u64 = 1 << 20;
 pub(crate) struct Flags {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The team's secrets, in place of your own
-    #[arg(long, global = true)]
-    team: bool,
+    #[command(flatten)]
+    whose: Whose,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -47,7 +46,7 @@ enum Action {
 }
 
 pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
-    let (client, holder) = (login::client(flags.hub)?, if flags.team { Holder::Team } else { Holder::Me });
+    let (client, holder) = (login::client(flags.hub)?, flags.whose.holder());
     match flags.action.unwrap_or(Action::List) {
         Action::List => {
             flags.format.list(&client.secrets(holder).await?, ["NAME", "ONLY FOR", "SET"], |secret| {

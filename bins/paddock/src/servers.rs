@@ -6,18 +6,17 @@ use clap::{Args, Subcommand};
 use paddock_cli::{HubFlags, print};
 use paddock_protocol::AgentId;
 use paddock_protocol::mcp::{NewLogin, ServerSummary};
-use paddock_protocol::team::Holder;
 
 use crate::table::{Format, cell, joined};
+use crate::whose::Whose;
 use crate::{document, login};
 
 #[derive(Args)]
 pub(crate) struct Flags {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The team's servers, in place of your own
-    #[arg(long, global = true)]
-    team: bool,
+    #[command(flatten)]
+    whose: Whose,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -52,7 +51,7 @@ struct Target {
 }
 
 pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
-    let (client, holder) = (login::client(flags.hub)?, if flags.team { Holder::Team } else { Holder::Me });
+    let (client, holder) = (login::client(flags.hub)?, flags.whose.holder());
     match flags.action.unwrap_or(Action::List) {
         Action::List => {
             flags.format.list(&client.mcp_servers(holder).await?, ["NAME", "TYPE", "WHERE", "GIVEN"], row)?;
