@@ -82,4 +82,16 @@ mod tests {
             assert!(parse(text).unwrap_err().contains(named), "{text}");
         }
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(
+            &[
+                r#"{"a": "b", "c": [1, true], /* d */}"#,
+                r#"[{"key": "a", "value": "b"}]"#,
+                "a = 'b'\n[labels]\nc = [1]",
+            ],
+            parse,
+        );
+    }
 }

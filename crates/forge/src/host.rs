@@ -76,4 +76,9 @@ mod tests {
                 .all(|text| text.parse::<GitHost>().is_err())
         );
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(&["git.example.com:8443", "https://[::1]/"], str::parse::<GitHost>);
+    }
 }

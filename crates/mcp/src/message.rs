@@ -106,3 +106,18 @@ fn require_header(headers: &HeaderMap, name: &str, expected: Option<&str>) -> Re
     }
     Err(Refusal::new(Code::HeaderMismatch, format!("the header `{name}` must repeat what the body says")))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        let call = r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "shell", "_meta": {"a": [1]}}}"#;
+        paddock_fuzz::bytes(&[call, r#"{"jsonrpc": "2.0", "id": "a", "result": {}}"#], |bytes| {
+            super::Message::read(bytes, &super::HeaderMap::new())
+        });
+        paddock_fuzz::bytes(&["=?base64?c2hlbGw=?="], |bytes| {
+            let headers = super::HeaderMap::from_iter([("mcp-name".parse().ok()?, bytes.try_into().ok()?)]);
+            super::require_header(&headers, "Mcp-Name", Some("shell")).ok()
+        });
+    }
+}

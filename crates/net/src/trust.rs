@@ -84,3 +84,13 @@ fn issuer(certificate: &[u8]) -> Option<String> {
     });
     Some(parts.ok()?.concat().join(", "))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        let certificate = rcgen::generate_simple_self_signed([]).unwrap().cert;
+        assert_eq!(super::issuer(certificate.der()).as_deref(), Some("rcgen self signed cert"));
+        paddock_fuzz::bytes(&[certificate.der()], super::issuer);
+    }
+}

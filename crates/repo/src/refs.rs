@@ -87,4 +87,15 @@ mod tests {
         assert_eq!(listing.find("origin/main"), listing.default_start());
         assert_eq!([found("--upload-pack=x"), found("refs/pull/1/head")], [None, None]);
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(
+            &["ref: refs/heads/main\tHEAD\na\tHEAD\na\trefs/heads/main\nd\trefs/tags/v1^{}\n"],
+            |text| {
+                let listing = Listing::parse(text);
+                (listing.find("v1"), listing.find(text), listing.default_start(), listing.branch_at("a"))
+            },
+        );
+    }
 }

@@ -220,4 +220,15 @@ mod tests {
             Some("go on")
         );
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        let samples = [
+            r#"{"permission": "ask", "user_message": "é", "updated_input": {"command": "ls"}, "env": {"A": "b"}}"#,
+            "noise\n{\"hookSpecificOutput\": {\"permissionDecision\": \"deny\"}, \"continue\": false}\n",
+        ];
+        paddock_fuzz::text(&samples, |text| {
+            [Event::PreToolUse, Event::SessionStart].map(|event| read(event, true, 0, text))
+        });
+    }
 }

@@ -117,4 +117,11 @@ mod tests {
             assert!(text.parse::<Rule>().is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(&["*.example.com:443", "[::1]:80", "10.0.0.1"], |text| {
+            text.parse::<Rule>().map(|rule| (rule.allows(text, 443), rule.to_string()))
+        });
+    }
 }

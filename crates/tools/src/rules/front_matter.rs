@@ -229,4 +229,13 @@ mod tests {
             prop_assert_eq!(parse(&format!("---\n{head}---\nBody")).0.content, "Body");
         }
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        let samples = [
+            "---\ndescription: >-\n  é # b\nglobs: [\"*.{a,b}\", 'c']\nalwaysApply: true\n---\nBody",
+            "---\r\nglobs:\r\n  - a, b\r\n---",
+        ];
+        paddock_fuzz::text(&samples, super::parse);
+    }
 }

@@ -84,4 +84,11 @@ mod tests {
         shared.merge(&start, state("/a", &[("KEPT", "1"), ("ADDED", "1")]));
         assert_eq!(shared, state("/b", &[("KEPT", "2"), ("ADDED", "1")]));
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        let saved = "/app\n\0declare -x A=\"b\\\"c\"\ndeclare -x D=$'e\\n\\303\\xa9'\ndeclare -ax F=([0]=\"g\")\ndeclare -x H\n\0";
+        assert!(State::read(saved.as_bytes(), &state("/", &[])).is_some());
+        paddock_fuzz::bytes(&[saved], |bytes| State::read(bytes, &state("/", &[])));
+    }
 }

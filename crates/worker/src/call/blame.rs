@@ -191,4 +191,11 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(&["mkdir: cannot create ‘../x’: '/srv/a b' unix:///run/c"], |line| {
+            paths_in(line, Path::new("/app")).count()
+        });
+    }
 }

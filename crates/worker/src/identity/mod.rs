@@ -170,3 +170,14 @@ fn respond(status: StatusCode, kind: &'static str, body: String) -> Response {
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));
     response
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::bytes(
+            &[r#"{"aud": "https://example.com", "nonce": "é", "sub_claim": "team_id"}"#],
+            super::read_request,
+        );
+    }
+}

@@ -47,4 +47,11 @@ mod tests {
             "a = https://one.test/x@y\n  sparse+https://two.test ssh://git@three.test me@four.test"
         );
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(&["a = https://me:p@ss@one.test/x ssh://git@two.test"], |text| {
+            (logins_in(text), without_logins(text))
+        });
+    }
 }
