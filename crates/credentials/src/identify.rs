@@ -2,7 +2,7 @@
 
 use paddock_protocol::team::Role;
 use paddock_protocol::{PrincipalId, Timestamp};
-use paddock_store::{KeyRow, Purpose, Session, StoreError};
+use paddock_store::{KeyRow, Purpose, Session, StoreError, TokenRow};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::secret::digest;
@@ -48,10 +48,47 @@ pub async fn identify(
 ) -> Result<Credential, IdentifyError> {
     let digest = digest(secret.expose_secret());
     let credential = match session.key_by_digest(&digest).await? {
-        Some(key) => Credential { role: key.role, principal: key.principal, key, purpose: None },
+        Some(key) => Credential::of_key(key),
         None => identify_token(session, &digest, now).await?,
     };
-    if credential.key.revoked_at.is_some() { Err(IdentifyError::Revoked) } else { Ok(credential) }
+    credential.unless_revoked()
+}
+
+impl Credential {
+    /// Looks up a browser's token, which stands for its key. [`identify`] does not know these.
+    pub async fn of_browser(
+        session: &mut Session,
+        secret: &SecretString,
+        purpose: &Purpose,
+        now: Timestamp,
+    ) -> Result<(Self, TokenRow), IdentifyError> {
+        let (token, key) = live_token(session, &digest(secret.expose_secret()), now).await?;
+        if *token.purpose != *purpose {
+            return Err(IdentifyError::Unknown);
+        }
+        Ok((Self::of_key(key).unless_revoked()?, token))
+    }
+
+    fn of_key(key: KeyRow) -> Self {
+        Self { role: key.role, principal: key.principal, key, purpose: None }
+    }
+
+    fn unless_revoked(self) -> Result<Self, IdentifyError> {
+        if self.key.revoked_at.is_some() { Err(IdentifyError::Revoked) } else { Ok(self) }
+    }
+}
+
+async fn live_token(
+    session: &mut Session,
+    digest: &str,
+    now: Timestamp,
+) -> Result<(TokenRow, KeyRow), IdentifyError> {
+    let token = session.token(digest).await?.ok_or(IdentifyError::Unknown)?;
+    if token.expires_at <= now {
+        return Err(IdentifyError::Expired);
+    }
+    let key = session.key(&token.key_id).await?.ok_or(IdentifyError::Unknown)?;
+    Ok((token, key))
 }
 
 async fn identify_token(
@@ -59,12 +96,9 @@ async fn identify_token(
     digest: &str,
     now: Timestamp,
 ) -> Result<Credential, IdentifyError> {
-    let token = session.token(digest).await?.ok_or(IdentifyError::Unknown)?;
-    if token.expires_at <= now {
-        return Err(IdentifyError::Expired);
-    }
-    let key = session.key(&token.key_id).await?.ok_or(IdentifyError::Unknown)?;
+    let (token, key) = live_token(session, digest, now).await?;
     let (role, principal) = match &*token.purpose {
+        Purpose::Browser | Purpose::Ticket => return Err(IdentifyError::Unknown),
         Purpose::Member(member) => (Role::User, *member),
         Purpose::Claim { claim, .. } => {
             session.claim(claim).await?.ok_or(IdentifyError::ClaimEnded)?;

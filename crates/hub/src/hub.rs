@@ -131,6 +131,7 @@ impl Hub {
         change.commit().await?;
 
         tokio::spawn(hub.clone().keep_deadlines());
+        tokio::spawn(hub.0.stopping.clone().run_until_cancelled_owned(hub.clone().chart_queues()));
         Ok(hub)
     }
 

@@ -32,6 +32,8 @@ CREATE TABLE api_keys (
     created_at BIGINT NOT NULL,
     revoked_at BIGINT
 );
+CREATE INDEX keys_by_age ON api_keys (created_at, id);
+CREATE INDEX keys_by_principal ON api_keys (principal, created_at, id);
 
 CREATE TABLE tokens (
     digest TEXT PRIMARY KEY,
@@ -93,6 +95,8 @@ CREATE TABLE agents (
     updated_at BIGINT NOT NULL
 );
 CREATE INDEX agents_by_owner ON agents (owner, number);
+CREATE INDEX agents_by_queue ON agents (queue, number);
+CREATE INDEX active_agents ON agents (number) WHERE status = 'ACTIVE';
 CREATE INDEX resting_agents ON agents (updated_at) WHERE status <> 'ACTIVE';
 
 CREATE TABLE runs (
@@ -153,6 +157,16 @@ CREATE INDEX held_requests_by_deadline ON held_requests (deadline);
 
 -- How many rows each owner has in the two tables above.
 CREATE TABLE waiting_counts (owner BIGINT PRIMARY KEY, requests BIGINT NOT NULL);
+
+CREATE TABLE queue_peaks (
+    pool TEXT NOT NULL,
+    step_ms BIGINT NOT NULL,
+    slot BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    depth BIGINT NOT NULL,
+    wait_ms BIGINT NOT NULL,
+    PRIMARY KEY (pool, step_ms, slot)
+);
 
 CREATE TABLE queue_events (
     number BIGINT PRIMARY KEY,
@@ -215,6 +229,7 @@ CREATE TABLE calls (
     agent_id TEXT NOT NULL,
     id TEXT NOT NULL,
     tool TEXT NOT NULL,
+    summary TEXT NOT NULL DEFAULT '',
     digest TEXT NOT NULL,
     is_background BIGINT NOT NULL,
     status TEXT NOT NULL,
@@ -232,6 +247,7 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_agent ON calls (agent_id, number);
 CREATE INDEX live_calls ON calls (agent_id) WHERE status IN ('queued', 'running');
+CREATE INDEX file_changes ON calls (agent_id, number) WHERE tool IN ('edit_file', 'write_file', 'delete_file');
 CREATE INDEX kept_results ON calls (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX calls_by_deadline ON calls (deadline) WHERE deadline IS NOT NULL;
 

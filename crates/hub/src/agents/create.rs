@@ -11,6 +11,7 @@ use paddock_protocol::{AgentId, Label, PoolName, RunId};
 use paddock_store::{AgentRow, AgentSpec, Deed, Json, PoolRow, Queue, Session};
 use serde_json::json;
 
+use super::Supplies;
 use super::runs::{no_model, view_run};
 use crate::caller::join;
 use crate::change::Change;
@@ -71,7 +72,7 @@ impl Caller {
         self.record(&mut change, Deed::new(Action::AgentCreated).of(&agent).with(details)).await?;
         let agent = change.open_run(agent, &EnvVars::default()).await?;
         let run = view_run(change.latest_run(&agent).await?);
-        let agent = self.view_agent(&mut change.store, agent).await?;
+        let agent = self.view_agent(&mut change.store, &mut Supplies::default(), agent).await?;
         change.commit().await?;
         Ok(CreatedAgent { agent, run })
     }

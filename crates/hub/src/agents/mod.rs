@@ -2,12 +2,15 @@
 
 mod create;
 mod runs;
+mod supply;
 mod waiting;
 
 use paddock_protocol::AgentId;
 use paddock_protocol::agents::{Agent, AgentEvent, AgentStatus, Page, PageQuery, RunStatus};
 use paddock_protocol::audit::Action;
 use paddock_store::{AgentFilter, AgentRow, ClaimRow, Deed, Session};
+
+pub(crate) use supply::Supplies;
 
 use crate::change::Change;
 use crate::paging::Paging;
@@ -21,21 +24,21 @@ impl Caller {
     pub async fn agent(&self, id: &AgentId) -> Result<Agent> {
         let mut store = self.read().await?;
         let agent = self.own_agent(&mut store, id).await?;
-        self.view_agent(&mut store, agent).await
+        self.view_agent(&mut store, &mut Supplies::default(), agent).await
     }
 
     /// One page of the caller's agents, or of all for an admin, newest first.
     pub async fn list_agents(&self, query: &PageQuery, include_archived: bool) -> Result<Page<Agent>> {
         self.require_agents()?;
         let paging = Paging::of(query)?;
-        let owner = (!self.is_admin()).then_some(self.credential.principal);
+        let owner = self.only_owner();
         let filter =
             AgentFilter { owner, via: self.via(), queues: self.queues(), hide_archived: !include_archived };
         let mut store = self.read().await?;
         let page = paging.page(store.agents(&filter, paging.range()).await?, |agent| agent.number);
-        let mut items = Vec::new();
+        let (mut items, mut supplies) = (Vec::new(), Supplies::default());
         for agent in page.items.into_iter().filter(|agent| self.reaches_agent(agent)) {
-            items.push(self.view_agent(&mut store, agent).await?);
+            items.push(self.view_agent(&mut store, &mut supplies, agent).await?);
         }
         Ok(Page { items, next_cursor: page.next_cursor })
     }
@@ -89,9 +92,14 @@ impl Caller {
         change.commit().await
     }
 
-    async fn view_agent(&self, store: &mut Session, agent: AgentRow) -> Result<Agent> {
+    pub(crate) async fn view_agent(
+        &self,
+        store: &mut Session,
+        supplies: &mut Supplies,
+        agent: AgentRow,
+    ) -> Result<Agent> {
         let claim = store.claim_of(&agent.id).await?;
-        let (waiting, awake) = waiting::explain(store, &agent, claim.as_ref()).await?;
+        let (waiting, awake) = waiting::explain(store, supplies, &agent, claim.as_ref()).await?;
         let spec = agent.spec.0;
         Ok(Agent {
             url: format!("{}/v1/agents/{}", self.hub.0.config.public_url, agent.id),

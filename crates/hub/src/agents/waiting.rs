@@ -1,10 +1,13 @@
 //! The one answer to "why is my agent waiting?", and to "why does it still hold a worker?".
 
+use std::collections::BTreeSet;
+
 use paddock_protocol::agents::{AgentStatus, Awake, AwakeReason, WaitReason, Waiting};
 use paddock_protocol::link::Readiness;
 use paddock_protocol::{Label, Timestamp};
-use paddock_store::{AgentRow, ClaimRow, ClaimState, Presence, Session, WorkerGroup};
+use paddock_store::{AgentRow, ClaimRow, ClaimState, LeaseCounts, Presence, Session};
 
+use super::supply::{Supplies, Supply};
 use crate::caller::join;
 use crate::hub::now;
 use crate::lifecycle::{Activity, is_cloning, needs};
@@ -12,6 +15,7 @@ use crate::{HubError, Result};
 
 pub(super) async fn explain(
     store: &mut Session,
+    supplies: &mut Supplies,
     agent: &AgentRow,
     claim: Option<&ClaimRow>,
 ) -> Result<(Option<Waiting>, Option<Awake>)> {
@@ -30,9 +34,10 @@ pub(super) async fn explain(
     } else if let Some(claim) = claim {
         wait_for_worker(store, claim, queued_until).await?
     } else {
-        let for_workers = wait_in_queue(store, agent).await?;
+        let supply = supplies.of(store, &agent.queue).await?;
+        let for_workers = wait_in_queue(store, supply, agent).await?;
         let (reason, message) =
-            wait_for_controller(store, agent, for_workers.0).await?.unwrap_or(for_workers);
+            wait_for_controller(store, supply.leases, agent, for_workers.0).await?.unwrap_or(for_workers);
         Some(Waiting { reason, message, deadline_at: queued_until })
     };
     if let Some(waiting) = &mut waiting
@@ -101,11 +106,12 @@ async fn wait_for_worker(
 /// What a controller is doing about the wait, if that says more than the workers that are connected.
 async fn wait_for_controller(
     store: &mut Session,
+    leases: LeaseCounts,
     agent: &AgentRow,
     otherwise: WaitReason,
 ) -> Result<Option<(WaitReason, String)>> {
     let Some(pool) = agent.queue.pool() else { return Ok(None) };
-    let (control, leases) = (store.control(pool).await?, store.count_leases(pool).await?);
+    let control = store.control(pool).await?;
     let own_failure = store.run(&agent.id, &agent.run_id).await?.and_then(|run| run.spawn_failure);
     let cap = control.max_workers.filter(|cap| {
         now() < control.max_workers_until && leases.active + leases.stopping >= i64::from(*cap)
@@ -128,10 +134,13 @@ async fn wait_for_controller(
     })
 }
 
-async fn wait_in_queue(store: &mut Session, agent: &AgentRow) -> Result<(WaitReason, String)> {
-    let groups = store.worker_groups(&agent.queue).await?;
+async fn wait_in_queue(
+    store: &mut Session,
+    supply: &Supply,
+    agent: &AgentRow,
+) -> Result<(WaitReason, String)> {
     let place = agent.queue.pool().map_or("your machines".to_owned(), |pool| format!("pool `{pool}`"));
-    if groups.is_empty() {
+    if supply.groups.is_empty() {
         let how = agent.queue.pool().map_or("`worker start`".to_owned(), |pool| {
             format!("`worker --pool {pool} start` or `controller --pool {pool} --spawn PATH`")
         });
@@ -139,10 +148,9 @@ async fn wait_in_queue(store: &mut Session, agent: &AgentRow) -> Result<(WaitRea
     }
 
     let needs = needs(agent);
-    let matching: Vec<_> =
-        groups.iter().filter(|group| needs.iter().all(|need| group.labels.meets(need))).collect();
+    let matching = supply.meeting(&needs);
     if matching.is_empty() {
-        return Ok((WaitReason::NoMatch, format!("no worker of {place} {}", mismatch(&groups, &needs))));
+        return Ok((WaitReason::NoMatch, format!("no worker of {place} {}", mismatch(supply, &needs))));
     }
     let count: i64 = matching.iter().map(|group| group.count).sum();
     let spent = matching.iter().find(|group| group.readiness == Readiness::Spent);
@@ -165,19 +173,22 @@ async fn wait_in_queue(store: &mut Session, agent: &AgentRow) -> Result<(WaitRea
 }
 
 /// Names the labels that nobody has, with what the workers do have under those keys.
-fn mismatch(groups: &[WorkerGroup], needs: &[Label]) -> String {
+fn mismatch(supply: &Supply, needs: &[Label]) -> String {
     let unmet: Vec<_> =
-        needs.iter().filter(|need| !groups.iter().any(|group| group.labels.meets(need))).collect();
+        needs.iter().filter(|need| supply.meeting(std::slice::from_ref(need)).is_empty()).collect();
     if unmet.is_empty() {
         return format!("has all of {} together", join(needs));
     }
-    let mut offered: Vec<_> =
-        groups.iter().flat_map(|group| group.labels.lines()).map(str::trim_end).collect();
-    offered.sort_unstable_by_key(|line| {
-        (!unmet.iter().any(|need| line.split('=').next() == Some(need.key())), *line)
+    let keys: BTreeSet<_> = unmet.iter().map(|need| format!("{}=", need.key())).collect();
+    let under_keys = keys.iter().flat_map(|key| {
+        supply
+            .carriers
+            .range(key.clone()..)
+            .map(|(line, _)| line)
+            .take_while(move |line| line.starts_with(key))
     });
-    offered.dedup();
-    offered.truncate(12);
+    let others = supply.carriers.keys().filter(|line| !keys.iter().any(|key| line.starts_with(key)));
+    let offered: Vec<_> = under_keys.chain(others).map(|line| line.trim_end()).take(12).collect();
     let offered = if offered.is_empty() { "no labels".to_owned() } else { join(offered) };
     format!("has {}; its workers have {offered}", join(unmet))
 }

@@ -1,5 +1,6 @@
 //! Connected workers: seeing them and telling them what to do.
 
+use paddock_protocol::agents::PageQuery;
 use paddock_protocol::audit::Action;
 use paddock_protocol::fleet::{
     ScopeFilter, Summary, UseFilter, UserCounts, Worker, WorkerAction, WorkerPage, WorkerQuery, WorkerState,
@@ -7,7 +8,7 @@ use paddock_protocol::fleet::{
 use paddock_protocol::link::{Frame, Readiness};
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::team::TEAM_ID;
-use paddock_protocol::{Label, WorkerId};
+use paddock_protocol::{Label, PoolName, WorkerId};
 use paddock_store::{Deed, Presence, Queue, Session, WorkerFilter, WorkerRow};
 
 use crate::hub::now;
@@ -36,19 +37,29 @@ impl Caller {
             ..self.reachable_workers()
         };
         let paging = Paging::fleet(paging::parse(query.page_token.as_deref(), "pageToken")?, query.limit);
-        let page = paging.page(store.workers(&filter, paging.range()).await?, |worker| worker.number);
-        let mut workers = Vec::new();
-        for worker in page.items {
-            workers.push(view_worker(&mut store, worker).await?);
+        page_of_workers(&mut store, &filter, paging).await
+    }
+
+    /// The same by pool and label. A member sees only their own machines.
+    pub async fn browse_workers(
+        &self,
+        pool: Option<&PoolName>,
+        label: Option<&Label>,
+        query: &PageQuery,
+    ) -> Result<WorkerPage> {
+        self.require_agents()?;
+        let mut filter = self.reachable_workers();
+        if let Some(pool) = pool {
+            filter.queues = vec![Queue::Pool(pool.clone())];
+            self.require_queue(&filter.queues[0])?;
         }
-        let total_count = store.count_workers(&filter).await?.total_connected;
-        Ok(WorkerPage {
-            workers,
-            total_count,
-            next_page_token: page.next_cursor,
-            not_found_worker_ids: None,
-            observed_at_ms: None,
-        })
+        if self.require_fleet().is_err() {
+            filter.queues = vec![Queue::Personal(self.credential.principal)];
+            // Asking for pool workers among one's own finds none, which is all that a key for pools reaches.
+            filter.in_pool = Some(pool.is_some() || !self.reaches_queue(&filter.queues[0]));
+        }
+        filter.label = label.map(|label| LabelSet::new([label]));
+        page_of_workers(&mut self.read().await?, &filter, Paging::of(query)?).await
     }
 
     /// One connected worker. A worker's token may read its own.
@@ -158,6 +169,22 @@ impl Caller {
             observed_at_ms: Some(now().0),
         })
     }
+}
+
+async fn page_of_workers(store: &mut Session, filter: &WorkerFilter, paging: Paging) -> Result<WorkerPage> {
+    let page = paging.page(store.workers(filter, paging.range()).await?, |worker| worker.number);
+    let mut workers = Vec::new();
+    for worker in page.items {
+        workers.push(view_worker(store, worker).await?);
+    }
+    let total_count = store.count_workers(filter).await?.total_connected;
+    Ok(WorkerPage {
+        workers,
+        total_count,
+        next_page_token: page.next_cursor,
+        not_found_worker_ids: None,
+        observed_at_ms: None,
+    })
 }
 
 async fn view_worker(store: &mut Session, worker: WorkerRow) -> Result<Worker> {

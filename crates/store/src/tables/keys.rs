@@ -85,13 +85,17 @@ pub enum Purpose {
         /// The lease.
         lease: LeaseId,
     },
+    /// A browser's session in the dashboard.
+    Browser,
+    /// Opening one such session.
+    Ticket,
 }
 
 impl Purpose {
     /// The only worker id that the token connects, if it is a worker's token.
     pub fn worker(&self) -> Option<&WorkerId> {
         match self {
-            Self::Member(_) => None,
+            Self::Member(_) | Self::Browser | Self::Ticket => None,
             Self::Claim { worker, .. } | Self::Lease { worker, .. } => Some(worker),
         }
     }

@@ -106,6 +106,8 @@ pub struct WorkerFilter {
     pub unleased: bool,
     /// Only those that carry one of these label lines. Empty means all.
     pub any_label: Vec<String>,
+    /// Only those that carry this one as well.
+    pub label: Option<LabelSet>,
 }
 
 impl WorkerFilter {
@@ -114,6 +116,7 @@ impl WorkerFilter {
         filter.and("presence = 'connected'");
         filter.and_any("queue = ?", &self.queues);
         filter.and_any(HAS_LABEL, &self.any_label);
+        filter.and_any(HAS_LABEL, self.label.as_slice());
         if let Some(in_pool) = self.in_pool {
             filter.and(if in_pool { "queue LIKE 'pool:%'" } else { "queue LIKE 'user:%'" });
         }
