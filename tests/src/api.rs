@@ -74,13 +74,16 @@ impl Body {
 
 impl Api {
     pub fn new(url: &str, key: &str) -> Self {
+        Self { url: url.to_owned(), key: key.to_owned(), http: Self::client().build().unwrap() }
+    }
+
+    pub(crate) fn client() -> reqwest::ClientBuilder {
         // Tests restart hubs, and must not pick up a connection to the last one.
-        let http = reqwest::Client::builder()
+        reqwest::Client::builder()
             .no_proxy()
             .tls_certs_only([])
             .pool_max_idle_per_host(0)
-            .read_timeout(crate::PATIENCE * 3);
-        Self { url: url.to_owned(), key: key.to_owned(), http: http.build().unwrap() }
+            .read_timeout(crate::PATIENCE * 3)
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -11,6 +11,7 @@ mod postgres;
 mod process;
 mod relay;
 mod stage;
+mod visitor;
 mod worker;
 
 use std::sync::LazyLock;
@@ -26,6 +27,7 @@ pub use postgres::Postgres;
 pub use process::{Process, Ran, Run, binary, marker, processes_with, require};
 pub use relay::Relay;
 pub use stage::{Stage, repository};
+pub use visitor::Visitor;
 pub use worker::{Setting, WorkerCommand};
 
 /// Long, because a loaded machine is slow. Nothing waits this long unless it fails.

@@ -1,0 +1,170 @@
+//! All routes, and links to them.
+
+use std::fmt::{self, Display, Write};
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{MethodRouter, get, post};
+use paddock_hub::Hub;
+use paddock_protocol::{AgentId, CallId};
+use url::form_urlencoded::byte_serialize;
+
+use crate::fields::MAX_FORM_BYTES;
+use crate::pages::{
+    agent, agents, approvals, audit, hooks, keys, pools, secrets, servers, settings, workers,
+};
+use crate::problem::Problem;
+use crate::{assets, sign_in};
+
+/// Where the dashboard is.
+pub const ROOT: &str = "/dashboard";
+
+/// The dashboard of `hub`. It also sends `/` there.
+pub fn router(hub: Hub) -> Router {
+    let open = Router::new()
+        .route("/", get(async || Link::home().redirect()))
+        .route(&format!("{ROOT}/"), get(async || Link::home().redirect()))
+        .route(&format!("{ROOT}/sign-in"), get(sign_in::by_link).post(sign_in::by_key))
+        .route(&format!("{ROOT}/assets/{{name}}"), get(assets::serve))
+        .route(&format!("{ROOT}/{{*rest}}"), get(async || Problem::not_found("there is no such page")));
+    let all = guarded().into_iter().fold(open, |router, route| router.route(&route.path, route.handler));
+    all.layer(DefaultBodyLimit::max(MAX_FORM_BYTES)).with_state(hub)
+}
+
+/// The method and path of each route that needs a session.
+pub fn guarded_routes() -> Vec<(Method, String)> {
+    guarded().into_iter().map(|route| (route.method, route.path)).collect()
+}
+
+fn guarded() -> Vec<Route> {
+    vec![
+        read("", pools::list),
+        read("/workers", workers::list),
+        write("/workers/{worker}/{action}", workers::direct),
+        read("/agents", agents::list),
+        read("/agents/new", agents::new),
+        write("/agents", agents::create),
+        read("/agents/{agent}", agent::calls),
+        read("/agents/{agent}/changes", agent::changes),
+        read("/agents/{agent}/timeline", agent::timeline),
+        write("/agents/{agent}/archive", agent::archive),
+        write("/agents/{agent}/unarchive", agent::unarchive),
+        write("/agents/{agent}/delete", agent::delete),
+        write("/agents/{agent}/runs/{run}/finish", agent::finish_run),
+        write("/agents/{agent}/runs/{run}/cancel", agent::cancel_run),
+        write("/agents/{agent}/calls", agent::send_call),
+        read("/agents/{agent}/calls/{call}", agent::one_call),
+        read("/agents/{agent}/calls/{call}/output", agent::output),
+        write("/agents/{agent}/calls/{call}/cancel", agent::cancel_call),
+        write("/agents/{agent}/calls/{call}/decide", approvals::decide),
+        read("/approvals", approvals::list),
+        read("/keys", keys::list),
+        write("/keys", keys::create),
+        write("/keys/{key}/revoke", keys::revoke),
+        read("/secrets", secrets::list),
+        write("/secrets/{holder}", secrets::set),
+        write("/secrets/{holder}/delete", secrets::delete),
+        read("/mcp-servers", servers::list),
+        write("/mcp-servers/login", servers::log_in),
+        write("/mcp-servers/{holder}", servers::set),
+        write("/mcp-servers/{holder}/delete", servers::delete),
+        read("/hooks", hooks::show),
+        write("/hooks", hooks::set),
+        read("/settings", settings::show),
+        write("/settings", settings::set),
+        read("/audit", audit::list),
+        read("/audit/export", audit::export),
+        write("/sign-out", sign_in::sign_out),
+    ]
+}
+
+struct Route {
+    method: Method,
+    path: String,
+    handler: MethodRouter<Hub>,
+}
+
+fn read<T: 'static>(path: &str, handler: impl Handler<T, Hub>) -> Route {
+    Route { method: Method::GET, path: format!("{ROOT}{path}"), handler: get(handler) }
+}
+
+fn write<T: 'static>(path: &str, handler: impl Handler<T, Hub>) -> Route {
+    Route { method: Method::POST, path: format!("{ROOT}{path}"), handler: post(handler) }
+}
+
+/// An address in the dashboard. Whatever is added to it is escaped.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Link(String);
+
+impl Link {
+    pub(crate) fn home() -> Self {
+        Self(ROOT.to_owned())
+    }
+
+    pub(crate) fn to(page: &str) -> Self {
+        Self::home().join(page)
+    }
+
+    pub(crate) fn agent(id: &AgentId) -> Self {
+        Self::to("agents").join(id)
+    }
+
+    pub(crate) fn call(agent: &AgentId, id: &CallId) -> Self {
+        Self::agent(agent).join("calls").join(id)
+    }
+
+    /// An address that a browser has named, if it is in the dashboard.
+    pub(crate) fn within(address: &str) -> Option<Self> {
+        let is_below =
+            address.strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
+        (is_below && address.bytes().all(|byte| byte.is_ascii_graphic())).then(|| Self(address.to_owned()))
+    }
+
+    pub(crate) fn join(&self, segment: impl Display) -> Self {
+        Self(format!("{self}/{}", escape(&segment)))
+    }
+
+    /// Adds to the query, if there is a value.
+    pub(crate) fn with(mut self, name: &str, value: Option<impl Display>) -> Self {
+        if let Some(value) = value {
+            let separator = if self.0.contains('?') { '&' } else { '?' };
+            write!(self.0, "{separator}{name}={}", escape(&value)).expect("a string takes any text");
+        }
+        self
+    }
+
+    pub(crate) fn redirect(&self) -> Response {
+        Redirect::to(&self.0).into_response()
+    }
+}
+
+impl Display for Link {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// In a path, `+` is not a space.
+fn escape(text: &impl Display) -> String {
+    byte_serialize(text.to_string().as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_stays_inside_the_dashboard() {
+        let link = Link::to("a/../b c+?#").with("x", Some("&y=1")).with("z", Some(2));
+        assert_eq!(link.to_string(), "/dashboard/a%2F..%2Fb%20c%2B%3F%23?x=%26y%3D1&z=2");
+        assert!(Link::within(&link.to_string()).is_some());
+        for outside in
+            ["//example.com", "https://example.com/dashboard", "/dashboard.example", "/dashboard/\r\n"]
+        {
+            assert!(Link::within(outside).is_none(), "{outside}");
+        }
+    }
+}
