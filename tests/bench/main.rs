@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: times the release binaries with default settings, each against a floor from the same run.
 #![expect(clippy::unwrap_used, clippy::print_stdout, reason = "a report, in which a panic is the failure")]
 
+mod artifacts;
 mod calls;
 mod connection;
 mod fleet;
@@ -23,6 +24,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("hooks", hooks::hooks),
     ("mcp", hooks::mcp),
     ("streams", streams::run),
+    ("artifacts", artifacts::run),
     ("masking", repos::masking),
     ("clones", repos::clones),
     ("search", search::run),

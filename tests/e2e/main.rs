@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the failure report")]
 
 mod approvals;
+mod artifacts;
 mod audit;
 mod calls;
 mod chaos;
@@ -42,6 +43,8 @@ mod reuse;
 mod roles;
 mod routing;
 mod rules;
+#[cfg(feature = "s3")]
+mod s3;
 mod sandbox;
 mod scm_tokens;
 mod search;

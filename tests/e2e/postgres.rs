@@ -3,6 +3,8 @@
 
 #[path = "approvals.rs"]
 mod approvals;
+#[path = "artifacts.rs"]
+mod artifacts;
 #[path = "audit.rs"]
 mod audit;
 #[path = "calls.rs"]

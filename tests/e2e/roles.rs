@@ -10,7 +10,7 @@ const FLEET_KEYS: &str = "admin service";
 
 /// Who gets past a route's check of the credential.
 fn allowed(method: &str, path: &str) -> Option<&'static str> {
-    let below_agent = "archive unarchive events runs runs/{runId} runs/{runId}/finish runs/{runId}/cancel tools files hooks/{event} calls calls/{callId}
+    let below_agent = "artifacts artifacts/download artifacts/content archive unarchive events runs runs/{runId} runs/{runId}/finish runs/{runId}/cancel tools files hooks/{event} calls calls/{callId}
         calls/{callId}/output calls/{callId}/input calls/{callId}/cancel calls/{callId}/approve calls/{callId}/deny";
     let of_team = "audit audit/export members settings hooks identity-keys/rotate secrets secrets/{name} mcp-servers mcp-servers/{name}";
     let of_fleet = "{workerId} {workerId}/cordon {workerId}/uncordon {workerId}/drain {workerId}/reset pending-requests pending-requests/stream
@@ -59,6 +59,7 @@ fn request(api: &Api, method: &str, path: &str, agent: &str) -> u16 {
     let url = places.iter().fold(path.to_owned(), |url, (name, value)| url.replace(name, value));
     let query = match path.rsplit('/').next().unwrap() {
         "files" => "path=x",
+        "artifacts" | "download" | "content" => "path=artifacts/x",
         "pools" if method == "delete" => "scope=team&pool_name=other&poolName=other",
         "stream" => "cursor=x",
         _ => "",

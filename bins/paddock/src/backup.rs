@@ -9,6 +9,7 @@ use anyhow::Context;
 use clap::Args;
 use paddock_cli::{Usage, print};
 
+use crate::artifacts;
 use crate::store_flags::{DATABASE, KEY, StoreFlags};
 
 #[derive(Args)]
@@ -52,6 +53,7 @@ pub(crate) async fn run(Flags { to, without_key, store }: Flags) -> anyhow::Resu
         store.open().await?.back_up_to(&draft).await?;
         // After the store, because the key is made when the first secret is stored.
         let has_key = !without_key && copy_key(&from, &to)?;
+        copy_artifacts(&from, &to)?;
         fs::set_permissions(&draft, Permissions::from_mode(0o600))?;
         File::open(&draft)?.sync_all()?;
         fs::rename(draft, to.join(DATABASE))?;
@@ -78,6 +80,7 @@ pub(crate) async fn restore(RestoreFlags { from, store }: RestoreFlags) -> anyho
     store.open().await?.restore_from(&backup).await?;
 
     let dir = store.dir()?;
+    copy_artifacts(&from, &dir).context("the store is restored, but its artifacts could not be copied")?;
     let key = if copy_key(&from, &dir).context("the store is restored, but its key could not be copied")? {
         format!("Its encryption key is in `{}`", dir.display())
     } else {
@@ -95,4 +98,22 @@ fn copy_key(from: &Path, to: &Path) -> io::Result<bool> {
         File::open(to.join(KEY))?.sync_all()?;
     }
     Ok(is_due)
+}
+
+/// Copies those that are in a data directory. None ever changes, but a running hub may delete one meanwhile.
+fn copy_artifacts(from: &Path, to: &Path) -> io::Result<()> {
+    let [from, to] = [from, to].map(|dir| dir.join(artifacts::DIR));
+    // Copying a file onto itself would empty it.
+    if !from.is_dir() || fs::canonicalize(&to).ok() == Some(fs::canonicalize(&from)?) {
+        return Ok(());
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(&to)?;
+    for entry in fs::read_dir(&from)? {
+        let name = entry?.file_name();
+        match fs::copy(from.join(&name), to.join(&name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            copied => copied.and_then(|_| File::open(to.join(name))?.sync_all())?,
+        }
+    }
+    File::open(to)?.sync_all()
 }

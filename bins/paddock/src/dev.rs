@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::store_flags::{default_dir, open_sqlite, vault_in};
-use crate::{exec, keys, login, serve};
+use crate::{artifacts, exec, keys, login, serve};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -53,6 +53,8 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
     let hub_dir = scratch.as_ref().map_or(&*data_dir, |scratch| scratch.path());
     let (store, mut hub_config) = (open_sqlite(hub_dir).await?, paddock_hub::Config::new(&url));
     (hub_config.vault, hub_config.route) = (vault_in(hub_dir)?, serve::route(None));
+    hub_config.artifacts =
+        artifacts::storage(scratch.is_some().then_some("off"), Some(hub_dir.to_owned()), &hub_config.route)?;
     let _lock = store.lock_for_hub().await?;
     let (admin, fleet) = make_keys(&store, &url).await?;
 

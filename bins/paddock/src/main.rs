@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+mod artifacts;
 mod audit;
 mod backup;
 mod bootstrap;
@@ -73,6 +74,11 @@ enum Command {
     /// List, inspect and end agents
     #[command(after_help = "Example:\n  paddock agents list --json")]
     Agents(agents::Flags),
+    /// List, fetch, link to and delete the files that an agent has left in $CURSOR_ARTIFACTS_DIR
+    #[command(
+        after_help = "Example:\n  paddock artifacts get bc-6f1c1c0e-8a0f-4b8e-9d55-2f4f6a3c7e10 --to results"
+    )]
+    Artifacts(artifacts::Flags),
     /// Say why an agent is waiting
     #[command(after_help = "Example:\n  paddock why bc-6f1c1c0e-8a0f-4b8e-9d55-2f4f6a3c7e10")]
     Why(agents::WhyFlags),
@@ -140,6 +146,7 @@ async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> 
         Command::Keys(flags) => keys::run(flags).await?,
         Command::Members(flags) => keys::run_members(flags).await?,
         Command::Agents(flags) => agents::run(flags).await?,
+        Command::Artifacts(flags) => artifacts::run(flags).await?,
         Command::Why(flags) => agents::why(flags).await?,
         Command::Workers(flags) => workers::run(flags).await?,
         Command::Pools(flags) => pools::run(flags).await?,

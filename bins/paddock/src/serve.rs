@@ -16,7 +16,7 @@ use paddock_net::{Proxies, Route};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::store_flags::StoreFlags;
-use crate::{bootstrap, hub_config, replicas};
+use crate::{artifacts, bootstrap, hub_config, replicas};
 
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 /// Enough for a whole fleet to reconnect at once. The kernel may cap it.
@@ -39,6 +39,9 @@ pub(crate) struct Flags {
     /// Where other replicas on the same PostgreSQL reach this one. Default: any port at the --listen address
     #[arg(long, env = "PADDOCK_REPLICA_ADDRESS", value_name = "IP:PORT", value_parser = replicas::parse_address)]
     replica_address: Option<SocketAddr>,
+    /// Where to keep artifacts. Default: in the data directory, but on PostgreSQL nowhere
+    #[arg(long, env = "PADDOCK_ARTIFACTS", value_name = "DIR|s3://BUCKET/PREFIX|off")]
+    artifacts: Option<String>,
     /// How long results, timelines and unused agents are kept; 0 for ever
     #[arg(long, value_name = "SECONDS", default_value_t = 2_592_000)]
     retention: u32,
@@ -118,6 +121,8 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     config.request_lifetime = Duration::from_secs(flags.request_timeout);
     (config.vault, config.discards_unreadable, config.route) =
         (flags.store.vault()?, flags.discard_unreadable_secrets, route);
+    let own_dir = lock.as_ref().map(|_| flags.store.dir()).transpose()?;
+    config.artifacts = artifacts::storage(flags.artifacts.as_deref(), own_dir, &config.route)?;
     config.audit_retention = Duration::from_secs(flags.audit_retention.into());
     (config.token_sources, config.stream_limit) = (token_sources, flags.stream_limit.into());
     (config.retention, config.rate_limit) = (Duration::from_secs(flags.retention.into()), flags.rate_limit);

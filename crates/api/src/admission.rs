@@ -66,7 +66,7 @@ fn measured(body: Body, permit: Arc<Permit>) -> Body {
     }))
 }
 
-fn while_permitted(body: Body, permit: Arc<Permit>) -> Body {
+pub(crate) fn while_permitted(body: Body, permit: Arc<Permit>) -> Body {
     if body.size_hint().exact().is_some() {
         return body;
     }

@@ -20,6 +20,7 @@
 mod admission;
 mod error;
 mod extract;
+mod file;
 mod openapi;
 mod reply;
 mod routes;

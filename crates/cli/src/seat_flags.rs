@@ -41,6 +41,9 @@ pub struct SeatFlags {
     /// Let agents see what earlier ones left in the directories
     #[arg(long)]
     shared_workspace: bool,
+    /// Whether what tools write to $CURSOR_ARTIFACTS_DIR goes to the hub, and saved work if the team wants that
+    #[arg(long, value_enum, default_value_t = Switch::On)]
+    artifacts: Switch,
 
     /// A command that runs in each seat before its first call
     #[arg(long, help_heading = "Hooks and MCP", value_name = "COMMAND")]
@@ -121,6 +124,7 @@ impl SeatFlags {
             None if self.shared_workspace => Reuse::Always,
             None => Reuse::IfUnchanged,
         };
+        config.uploads_artifacts = self.artifacts == Switch::On;
         config.sandbox = self.sandbox == Switch::On;
         (config.allow_read, config.allow_write, config.pass_env) =
             (self.allow_read, self.allow_write, self.pass_env);

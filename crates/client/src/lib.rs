@@ -15,6 +15,7 @@
 //! ```
 
 mod agents;
+mod artifacts;
 mod calls;
 mod client;
 mod error;

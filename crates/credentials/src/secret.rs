@@ -1,6 +1,7 @@
 //! The secrets themselves.
 
 use aws_lc_rs::digest::SHA256;
+use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD};
 use rand::distr::{Alphanumeric, SampleString};
@@ -34,6 +35,17 @@ pub fn keys_in(text: &str) -> impl Iterator<Item = &str> {
 /// SHA-256, as text that is safe in a URL.
 pub fn digest(text: &str) -> String {
     URL_SAFE_NO_PAD.encode(aws_lc_rs::digest::digest(&SHA256, text.as_bytes()))
+}
+
+/// HMAC-SHA-256, as text that is safe in a URL.
+pub fn sign(secret: &str, text: &str) -> String {
+    URL_SAFE_NO_PAD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), text.as_bytes()))
+}
+
+/// Whether [`sign`] gave `signature`. The time that it takes tells nothing of the right one.
+pub fn is_signed(secret: &str, text: &str, signature: &str) -> bool {
+    aws_lc_rs::constant_time::verify_slices_are_equal(sign(secret, text).as_bytes(), signature.as_bytes())
+        .is_ok()
 }
 
 /// The secret in an `Authorization` header: a Bearer token, or the user of a Basic login.

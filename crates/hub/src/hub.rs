@@ -14,6 +14,7 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::artifacts::{ArtifactStorage, Uploads};
 use crate::audit::KnownSecrets;
 use crate::change::{Backlog, Change};
 use crate::rates::Rates;
@@ -42,6 +43,8 @@ pub struct Config {
     pub rate_limit: u32,
     /// The most uploads that one principal may have open, and the most of its readers that may be behind.
     pub stream_limit: usize,
+    /// Where artifacts are kept. Without it, none are.
+    pub artifacts: Option<ArtifactStorage>,
     /// What encrypts secret settings. Without a key, none can be stored.
     pub vault: Vault,
     /// Whether to start by deleting those that were encrypted with another key, in place of refusing to start.
@@ -64,6 +67,7 @@ impl Config {
             audit_retention: Duration::from_hours(365 * 24),
             rate_limit: 2000,
             stream_limit: 512,
+            artifacts: None,
             vault: Vault::default(),
             discards_unreadable: false,
             route: Route::default(),
@@ -85,6 +89,7 @@ pub(crate) struct Shared {
     pub(crate) offer_watchers: Watchers<String, ()>,
     pub(crate) remotes: Remotes,
     pub(crate) rates: Rates,
+    pub(crate) uploads: Uploads,
     pub(crate) known_secrets: KnownSecrets,
     pub(crate) traffic: Traffic,
     /// How many workers were refused for their link version.
@@ -112,6 +117,7 @@ impl Hub {
             offer_watchers: Watchers::default(),
             remotes: Remotes::default(),
             rates: Rates::default(),
+            uploads: Uploads::default(),
             known_secrets: KnownSecrets::default(),
             version_refusals: AtomicU64::default(),
             making_keys: tokio::sync::Mutex::default(),

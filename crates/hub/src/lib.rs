@@ -22,6 +22,7 @@
 //! ```
 
 mod agents;
+mod artifacts;
 mod audit;
 mod browser;
 mod caller;
@@ -49,6 +50,7 @@ mod sessions;
 mod team;
 mod traffic;
 
+pub use artifacts::{ArtifactFile, ArtifactStorage};
 pub use browser::BrowserSession;
 pub use caller::Caller;
 pub use calls::{FileDownload, FileUpload};

@@ -65,14 +65,34 @@ pub struct Permit {
 impl Caller {
     /// Admits a request of whose body at most `bytes` are held in memory.
     pub fn admit_request(&self, intake: Intake, bytes: u64) -> Result<Permit> {
-        let (traffic, principal) = (&self.hub.0.traffic, self.credential.principal);
+        let revocation = self.hub.0.traffic.revocation_of(&self.credential.key.id);
+        self.hub.admit(self.credential.principal, revocation, intake, bytes)
+    }
+}
+
+impl Hub {
+    /// Admits a request for a link to one of `owner`'s artifacts. Strangers follow those, so they get a share of their own.
+    pub(crate) fn admit_link(&self, owner: PrincipalId) -> Result<Permit> {
+        self.admit(PrincipalId(-owner.0), Arc::default(), Intake::Held, 0).map_err(|refusal| {
+            refusal.fault.error(refusal.code, "too many are following these links; try again in 2 s")
+        })
+    }
+
+    fn admit(
+        &self,
+        principal: PrincipalId,
+        revocation: Arc<CancellationToken>,
+        intake: Intake,
+        bytes: u64,
+    ) -> Result<Permit> {
+        let traffic = &self.0.traffic;
         let refuse = |what: String| {
             Err(Fault::TooOften.error("rate_limited", format!("this key's owner {what}; try again in 2 s")))
         };
         if traffic.rate.as_ref().is_some_and(|rate| rate.check_key(&principal).is_err()) {
             return refuse(format!(
                 "is over the hub's --rate-limit of {} requests a second",
-                self.hub.0.config.rate_limit
+                self.0.config.rate_limit
             ));
         }
         let mut loads = lock(&traffic.loads);
@@ -84,7 +104,7 @@ impl Caller {
             ));
         }
         if intake == Intake::Streamed {
-            if load.uploads >= self.hub.0.config.stream_limit {
+            if load.uploads >= self.0.config.stream_limit {
                 return refuse(format!(
                     "has {} uploads open, which is the hub's --stream-limit",
                     load.uploads
@@ -93,13 +113,7 @@ impl Caller {
             load.uploads += 1;
         }
         (load.requests, load.bytes) = (load.requests + 1, load.bytes + bytes);
-        Ok(Permit {
-            hub: self.hub.clone(),
-            principal,
-            intake,
-            bytes: bytes.into(),
-            revocation: traffic.revocation_of(&self.credential.key.id),
-        })
+        Ok(Permit { hub: self.clone(), principal, intake, bytes: bytes.into(), revocation })
     }
 }
 

@@ -110,6 +110,10 @@ actions! {
     RunFinished = "run.finished",
     /// A run was cancelled.
     RunCancelled = "run.cancelled",
+    /// An artifact was deleted.
+    ArtifactDeleted = "artifact.deleted",
+    /// Saved work was read, or a link to it was made.
+    SavedWorkFetched = "saved_work.fetched",
     /// A request was claimed for a worker.
     ClaimCreated = "claim.created",
     /// Another token was made for a claim.

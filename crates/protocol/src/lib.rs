@@ -11,6 +11,7 @@
 //! ```
 
 pub mod agents;
+pub mod artifacts;
 pub mod audit;
 pub mod calls;
 pub mod config_file;

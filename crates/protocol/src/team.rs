@@ -105,8 +105,14 @@ pub struct Settings {
     pub mint_scm_tokens: bool,
     /// Whether pool workers that ask are given secrets.
     pub sync_secrets: bool,
-    /// Stored for artifacts, which the hub does not serve yet.
+    /// Whether what tools write to `CURSOR_ARTIFACTS_DIR` is uploaded.
+    pub upload_artifacts: bool,
+    /// Whether work that a claim had not pushed is uploaded, for its owner alone.
+    pub upload_saved_work: bool,
+    /// Whether each artifact has a link that needs no key and does not expire.
     pub public_artifacts: bool,
+    /// The most bytes of artifacts that one agent may have, and apart from them, of saved work.
+    pub max_artifact_bytes_per_agent: u64,
     /// A run with no call running for this long is finished.
     pub turn_timeout_seconds: u32,
     /// A call that a hook wants approved is denied after this long.
@@ -129,7 +135,10 @@ impl Default for Settings {
             diagnostics_tools: true,
             mint_scm_tokens: false,
             sync_secrets: false,
+            upload_artifacts: true,
+            upload_saved_work: false,
             public_artifacts: false,
+            max_artifact_bytes_per_agent: 10 << 30,
             turn_timeout_seconds: 900,
             approval_timeout_seconds: 3600,
             max_waiting_per_owner: 10_000,

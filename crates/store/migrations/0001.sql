@@ -196,6 +196,7 @@ CREATE TABLE past_claims (
     agent_id TEXT NOT NULL,
     deadline BIGINT NOT NULL
 );
+CREATE INDEX past_claims_by_agent ON past_claims (agent_id);
 CREATE INDEX past_claims_by_deadline ON past_claims (deadline);
 
 CREATE TABLE leases (
@@ -302,3 +303,20 @@ CREATE TABLE audit (
     details TEXT NOT NULL
 );
 CREATE INDEX audit_but_calls ON audit (number) WHERE action <> 'call.made';
+
+CREATE TABLE artifacts (
+    number BIGINT PRIMARY KEY,
+    agent_id TEXT NOT NULL,
+    path TEXT NOT NULL,
+    shelf TEXT NOT NULL,
+    link_secret TEXT NOT NULL,
+    object TEXT NOT NULL,
+    size_bytes BIGINT NOT NULL,
+    claim_id TEXT NOT NULL,
+    upload BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    UNIQUE (agent_id, path)
+);
+
+CREATE TABLE litter (object TEXT PRIMARY KEY, created_at BIGINT NOT NULL);
+CREATE INDEX litter_by_age ON litter (created_at);

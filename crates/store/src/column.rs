@@ -64,6 +64,7 @@ macro_rules! integer_column {
 integer_column! {
     i64: |number| number, Some;
     u32: i64::from, |number| number.try_into().ok();
+    u64: |number| number.try_into().unwrap_or(i64::MAX), |number| number.try_into().ok();
     bool: i64::from, |number| Some(number != 0);
     Timestamp: |time| time.0, |number| Some(Timestamp(number));
     PrincipalId: |id| id.0, |number| Some(PrincipalId(number));

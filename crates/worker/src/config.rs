@@ -46,6 +46,8 @@ pub struct Config {
     pub reuse: Reuse,
     /// What it does for a claim besides running its calls.
     pub abilities: BTreeSet<Ability>,
+    /// Whether what tools write to `CURSOR_ARTIFACTS_DIR` goes to the hub, and saved work if the hub wants it.
+    pub uploads_artifacts: bool,
     /// Whether seats are confined. Turn it off only inside something that confines the whole worker.
     pub sandbox: bool,
     /// More paths that seats may read.
@@ -93,6 +95,7 @@ impl Config {
             drain_timeout: Duration::from_secs(30),
             reuse: Reuse::IfUnchanged,
             abilities: BTreeSet::new(),
+            uploads_artifacts: true,
             sandbox: true,
             allow_read: Vec::new(),
             allow_write: Vec::new(),

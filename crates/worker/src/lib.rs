@@ -19,6 +19,7 @@
 //! }
 //! ```
 
+mod artifacts;
 mod call;
 mod clones;
 mod config;

@@ -278,7 +278,10 @@ impl Seats {
                 if tenancy.is_some() {
                     keep_worktrees(&session.room).await;
                 }
-                session.close(seat.calls.running().is_empty() && !self.is_interrupted()).await;
+                let is_complete = seat.calls.running().is_empty() && !self.is_interrupted();
+                if let Some(artifacts) = session.close(is_complete).await {
+                    self.tasks.spawn(artifacts.finish(self.closing.clone()));
+                }
                 tracing::info!(agent = %given.agent, "the seat has ended");
                 premises = match held {
                     Some(held) => held,

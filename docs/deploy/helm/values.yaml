@@ -19,6 +19,14 @@ hub:
   tlsSecret: ""
   storage: 10Gi
   storageClassName: ""
+  # Without one of these, artifacts go on the hub's volume, or with `databaseSecret` are not kept.
+  artifacts:
+    # s3://BUCKET/PREFIX, or "off".
+    url: ""
+    # A Secret with the bucket's AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and, off AWS, AWS_ENDPOINT_URL.
+    secret: ""
+    # In place of `url`: a PersistentVolumeClaim of your own. With `databaseSecret` it must be ReadWriteMany.
+    existingClaim: ""
   extraArgs: []
   resources:
     requests: {cpu: 250m, memory: 256Mi}

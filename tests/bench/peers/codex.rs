@@ -40,7 +40,10 @@ impl Codex {
             .and_then(|()| std::fs::write(home.join("config.toml"), SETTINGS))
             .unwrap();
         let path = format!("{}:/usr/bin:/bin", install::bubblewrap().display());
-        let (work, env) = (format!("file://{}", stage.at("work")), json!({"PATH": path, "HOME": stage.at("home"), "LANG": "C.UTF-8"}));
+        let (work, env) = (
+            format!("file://{}", stage.at("work")),
+            json!({"PATH": path, "HOME": stage.at("home"), "LANG": "C.UTF-8"}),
+        );
         let entries = json!([
             {"path": {"type": "special", "value": {"kind": "root"}}, "access": "read"},
             {"path": {"type": "path", "path": work}, "access": "write"},

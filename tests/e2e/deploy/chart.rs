@@ -126,12 +126,26 @@ fn replicas_on_postgresql_serve_tls_to_workers_that_have_the_proxy_and_the_ca() 
     ] {
         cluster.kubectl(&format!("create {object}")).succeed();
     }
-    helm(&cluster, "hub.replicas=2,hub.databaseSecret=database,hub.tlsSecret=tls,network.proxySecret=proxy,network.caConfigMap=ca").succeed();
+    helm(
+        &cluster,
+        "hub.artifacts.url=s3://fleet/hub,hub.artifacts.secret=bucket,hub.databaseSecret=database",
+    )
+    .succeed();
+    assert_has!(
+        cluster.get("deployment/test-hub"),
+        "--artifacts=s3://fleet/hub",
+        r#"{"secretRef":{"name":"bucket"}}"#
+    );
+    helm(&cluster, "hub.replicas=2,hub.databaseSecret=database,hub.artifacts.existingClaim=shared,hub.tlsSecret=tls,network.proxySecret=proxy,network.caConfigMap=ca").succeed();
     assert_eq!(cluster.count("persistentvolumeclaims"), 0);
+    let spec = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "shared"}, "spec": spec});
+    cluster.kubectl("create --filename").arg(stage.write("claim.json", claim.to_string())).succeed();
 
     let mut kubelet = Kubelet { cluster: &cluster, hub_url: "https://127.0.0.1:1".into() };
     let mut leader = kubelet.run_deployment("test-hub");
     leader.says("this replica leads");
+    assert!(!leader.log().contains("artifacts are not kept"));
     let mut follower = kubelet.run_deployment("test-hub");
     kubelet.hub_url = follower.says("listening on ");
     let mut controller = kubelet.run_deployment("test-controller");

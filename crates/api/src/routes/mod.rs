@@ -1,6 +1,7 @@
 //! All routes.
 
 mod agents;
+mod artifacts;
 mod calls;
 mod fleet;
 mod hooks;
@@ -56,6 +57,7 @@ pub fn openapi() -> Value {
 fn documented() -> Routes {
     agents::routes()
         .merge(calls::routes())
+        .merge(artifacts::routes())
         .merge(fleet::routes())
         .merge(team::routes())
         .merge(hooks::routes())

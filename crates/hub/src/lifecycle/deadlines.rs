@@ -55,6 +55,7 @@ impl Hub {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut swept_at = now();
         tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(self.clone().enforce_retention()));
+        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(self.clone().collect_litter()));
         for tick in 0u64.. {
             if self.0.stopping.run_until_cancelled(ticks.tick()).await.is_none() {
                 return;

@@ -1,5 +1,6 @@
 //! Answering what a worker's seats ask. An answer may take an hour, so each has a task of its own.
 
+use bytes::Bytes;
 use paddock_protocol::calls::{CallError, ErrorCode, Notice};
 use paddock_protocol::link::{Answer, Ask, Frame, Question, Reply};
 use paddock_protocol::{ClaimId, json};
@@ -18,7 +19,9 @@ impl Admitted {
         let (hub, link) = (self.hub.clone(), self.link.clone());
         tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
             let answered = match (claim, json::from_slice(ask.question.as_bytes()), &turn) {
-                (claim, Ok(question), Ok(_)) => hub.answer(&ask.claim, claim.as_ref(), question).await,
+                (claim, Ok(question), Ok(_)) => {
+                    hub.answer(&ask.claim, claim.as_ref(), question, ask.attachment).await
+                }
                 (_, Err(_), _) => {
                     Ok(refusal("the hub does not understand the worker's question; upgrade the hub"))
                 }
@@ -50,12 +53,24 @@ impl Admitted {
 
 impl Hub {
     /// `own` is the claim, if it is live and the asking worker's.
-    async fn answer(&self, id: &str, own: Option<&ClaimRow>, question: Question) -> Result<String> {
+    async fn answer(
+        &self,
+        id: &str,
+        own: Option<&ClaimRow>,
+        question: Question,
+        attachment: Bytes,
+    ) -> Result<String> {
         Ok(match (question, own) {
             (Question::IsOver, _) => {
                 encode(&Ok(self.0.store.read().await?.claim(&id.parse()?).await?.is_none()))
             }
             (Question::Epilogue(notice), _) => encode(&Ok(self.add_epilogue(&id.parse()?, &notice).await?)),
+            (Question::MayStore(path, bytes), _) => {
+                encode(&told(self.check_artifact(&id.parse()?, &path, bytes).await))
+            }
+            (Question::Store(piece), _) => {
+                encode(&told(self.take_piece(id.parse()?, piece, attachment).await))
+            }
             (_, None) => refusal("the seat's claim has ended"),
             (Question::ScmToken(repo), Some(claim)) => encode(&self.mint_scm_token(claim, repo).await?),
             (Question::Identity(new, substitute), Some(claim)) => {
@@ -79,18 +94,30 @@ impl Hub {
     /// A claim's id is random, and only its worker's machine is told it. That may have another worker by now.
     async fn add_epilogue(&self, id: &ClaimId, notice: &Notice) -> Result<()> {
         let mut change = Change::begin(self).await?;
-        let agent = match change.store.claim(id).await? {
-            Some(live) => Some(live.agent_id),
-            None => change.store.past_claim(id).await?.map(|past| past.agent_id),
-        };
-        if let Some(agent) = agent
-            && change.store.agent(&agent).await?.is_some()
-        {
-            change.note(&agent, &shorten(&notice.code), shorten(&notice.message)).await?;
+        if let Some(agent) = change.store.agent_of_claim(id).await? {
+            change.note(&agent.id, &shorten(&notice.code), shorten(&notice.message)).await?;
             change.make_durable();
         }
         change.commit().await
     }
+}
+
+/// Tells the worker of the hub's own failure too, where that is not worth the link that calls need.
+fn told<T>(result: Result<T>) -> Reply<T> {
+    result.map_err(|error| {
+        let code = match error.fault {
+            Fault::Invalid => ErrorCode::InvalidInput,
+            Fault::Forbidden => ErrorCode::Denied,
+            Fault::NotFound => ErrorCode::NotFound,
+            Fault::TooLarge => ErrorCode::TooLarge,
+            Fault::Internal => {
+                tracing::error!(error = &error as &dyn std::error::Error, "could not answer a worker");
+                ErrorCode::ToolError
+            }
+            _ => ErrorCode::ToolError,
+        };
+        CallError::new(code, error.message)
+    })
 }
 
 fn encode<T: Serialize>(reply: &Reply<T>) -> String {

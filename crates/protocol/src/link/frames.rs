@@ -299,6 +299,9 @@ pub struct Ask {
     /// A [`Question`](super::Question), as JSON.
     #[prost(string, tag = 3)]
     pub question: String,
+    /// The bytes that come with it.
+    #[prost(bytes = "bytes", tag = 4)]
+    pub attachment: Bytes,
 }
 
 /// See [`Frame::Answer`].

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agents::Repo;
+use crate::artifacts::{ArtifactPath, Piece};
 use crate::calls::{CallError, Notice, Outcome};
 use crate::identity::{NewIdentityToken, SubjectClaim};
 use crate::mcp::{Server, ServerReport, ServerState};
@@ -139,6 +140,10 @@ pub enum Question {
     IsOver,
     /// Put this on the timeline, though the claim may have ended. Answered with `null`.
     Epilogue(Notice),
+    /// Would a file of this length be stored? The claim may have ended. Answered with `null`.
+    MayStore(ArtifactPath, u64),
+    /// Take the attachment as part of that file. Answered with a [`Receipt`](crate::artifacts::Receipt).
+    Store(Piece),
 }
 
 /// The answer to a [`Question`] that is answered with a `T`.

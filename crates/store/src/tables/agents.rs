@@ -1,7 +1,7 @@
 //! Agents, their runs and their timelines.
 
 use paddock_protocol::agents::{AgentStatus, Env, Problem, Repo, RunStatus};
-use paddock_protocol::{AgentId, Label, PrincipalId, RunId, Timestamp};
+use paddock_protocol::{AgentId, ClaimId, Label, PrincipalId, RunId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Filter, Queue, Range, Scope, due};
@@ -120,6 +120,12 @@ impl Session {
         self.one("WHERE id = $1", &[id]).await
     }
 
+    /// The agent of a claim, which may have ended.
+    pub async fn agent_of_claim(&mut self, claim: &ClaimId) -> Result<Option<AgentRow>, StoreError> {
+        let clauses = "WHERE id IN (SELECT agent_id FROM claims WHERE id = $1 UNION ALL SELECT agent_id FROM past_claims WHERE id = $1)";
+        self.one(clauses, &[claim]).await
+    }
+
     /// One page of agents, newest first.
     pub async fn agents(&mut self, which: &AgentFilter, range: Range) -> Result<Vec<AgentRow>, StoreError> {
         let mut filter = Filter::default();
@@ -132,12 +138,15 @@ impl Session {
         self.all(&range.newest_first(&mut filter), &filter.params).await
     }
 
-    /// Removes an agent with its runs, calls, timeline and secrets.
+    /// Removes an agent with its runs, calls, timeline, secrets and artifacts.
     pub async fn erase_agent(&mut self, agent: &AgentRow) -> Result<(), StoreError> {
         for table in ["runs", "calls", "timeline"] {
             self.execute(&format!("DELETE FROM {table} WHERE agent_id = $1"), &[&agent.id]).await?;
         }
+        // Another agent may be given its id.
+        self.execute("DELETE FROM past_claims WHERE agent_id = $1", &[&agent.id]).await?;
         self.execute("DELETE FROM sealed WHERE scope = $1", &[&Scope::agent(&agent.id)]).await?;
+        self.erase_artifacts(&agent.id).await?;
         self.delete(agent).await
     }
 

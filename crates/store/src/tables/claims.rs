@@ -34,7 +34,7 @@ record! {
     pub struct PastClaimRow in "past_claims" {
         /// Its id.
         id: ClaimId,
-        /// The agent, which may have been deleted since.
+        /// The agent.
         agent_id: AgentId,
         /// When it is forgotten.
         deadline: Timestamp,
@@ -57,11 +57,6 @@ text_column!(ClaimState);
 impl Session {
     /// One claim.
     pub async fn claim(&mut self, id: &ClaimId) -> Result<Option<ClaimRow>, StoreError> {
-        self.one("WHERE id = $1", &[id]).await
-    }
-
-    /// One claim that has ended.
-    pub async fn past_claim(&mut self, id: &ClaimId) -> Result<Option<PastClaimRow>, StoreError> {
         self.one("WHERE id = $1", &[id]).await
     }
 

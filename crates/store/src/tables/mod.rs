@@ -1,6 +1,7 @@
 //! The tables: one struct each, and the queries on it.
 
 mod agents;
+mod artifacts;
 mod audit;
 mod calls;
 mod claims;
@@ -22,6 +23,7 @@ mod workers;
 use paddock_protocol::{PoolName, PrincipalId};
 
 pub use agents::*;
+pub use artifacts::*;
 pub use audit::*;
 pub use calls::*;
 pub use claims::*;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use paddock_protocol::calls::Notice;
@@ -12,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Clones;
 use super::place::{Kind, Place};
 use super::yard::Tenancy;
+use crate::artifacts::offer_saved_work;
 use crate::rescue;
 use crate::seat::Script;
 use crate::wipe::wipe;
@@ -39,7 +41,7 @@ impl Clones {
     }
 
     pub(super) async fn remove_clones(&self, tenancy: &mut Tenancy) {
-        let mut left = Vec::new();
+        let (mut left, mut saved_files) = (Vec::new(), Vec::new());
         for place in tenancy.record.places.iter().filter(|place| place.is_still(&tenancy.claim)) {
             if place.kind == Kind::Reused {
                 if tenancy.record.is_ready {
@@ -57,10 +59,12 @@ impl Clones {
             let saved = if tenancy.record.is_ready {
                 self.save(&tenancy.record.agent, place).await
             } else {
-                Ok(None)
+                Ok(Vec::new())
             };
             let is_gone = saved.is_ok() && wipe(std::slice::from_ref(&place.path)).await;
-            let notice = saved.unwrap_or_else(|why| {
+            let notice =
+                saved.as_ref().map(|files| rescue::notice(&place.path, files, &self.plan.config.name));
+            let notice = notice.unwrap_or_else(|why| {
                 let message = format!(
                     "`{}` is left on {}, because its work could not be saved: {why}",
                     place.path.display(),
@@ -72,6 +76,7 @@ impl Clones {
                 self.plan.secrets.mask_text(&mut notice.message);
                 self.uplink.add_epilogue(tenancy.claim.as_str(), notice).await;
             }
+            saved_files.extend(saved.unwrap_or_default());
             if !is_gone {
                 tracing::warn!(
                     "`{}` has not been removed; the next worker to start here tries again",
@@ -86,13 +91,14 @@ impl Clones {
                 Ok(())
             })
             .ok();
+        offer_saved_work(&self.plan, &self.uplink, tenancy.claim.as_str(), saved_files).await;
     }
 
-    async fn save(&self, agent: &str, Place { path, kind, .. }: &Place) -> Result<Option<Notice>, String> {
+    async fn save(&self, agent: &str, Place { path, kind, .. }: &Place) -> Result<Vec<PathBuf>, String> {
         fs::set_permissions(path, fs::Permissions::from_mode(0o700)).map_err(|error| error.to_string())?;
         let plan = Arc::new(self.plan.for_checkouts(vec![path.clone()], []));
         let was_clone = [if *kind == Kind::Clone { "clone".to_owned() } else { String::new() }];
-        let files = match rescue::save(
+        match rescue::save(
             Arc::clone(&plan),
             self.tier,
             agent,
@@ -101,11 +107,8 @@ impl Clones {
         )
         .await
         {
-            Ok(files) => files,
-            Err(_) => {
-                rescue::save(plan, self.tier, agent, path, Script::new(scripts::SAVE_FILES, &[])).await?
-            }
-        };
-        Ok(rescue::notice(path, &files, &self.plan.config.name))
+            Ok(files) => Ok(files),
+            Err(_) => rescue::save(plan, self.tier, agent, path, Script::new(scripts::SAVE_FILES, &[])).await,
+        }
     }
 }

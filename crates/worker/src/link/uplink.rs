@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use paddock_link::Sender;
 use paddock_protocol::calls::{CallError, ErrorCode, Notice, Outcome};
 use paddock_protocol::json;
@@ -65,6 +66,16 @@ impl Uplink {
 
     /// Asks now and on every new link, until there is an answer or the future is dropped.
     pub(crate) async fn ask<T: DeserializeOwned>(&self, claim: &str, question: &Question) -> Reply<T> {
+        self.ask_with(claim, question, Bytes::new()).await
+    }
+
+    /// The same with bytes attached.
+    pub(crate) async fn ask_with<T: DeserializeOwned>(
+        &self,
+        claim: &str,
+        question: &Question,
+        attachment: Bytes,
+    ) -> Reply<T> {
         struct Asking<'a>(&'a Uplink, u64);
         impl Drop for Asking<'_> {
             fn drop(&mut self) {
@@ -75,8 +86,12 @@ impl Uplink {
         let _asking = {
             let mut state = lock(&self.state);
             state.number += 1;
-            let ask =
-                Ask { number: state.number, claim: claim.to_owned(), question: json::to_string(question) };
+            let ask = Ask {
+                number: state.number,
+                claim: claim.to_owned(),
+                question: json::to_string(question),
+                attachment,
+            };
             state.link.iter().for_each(|link| link.send(Frame::Ask(ask.clone())));
             state.unanswered.insert(ask.number, (ask, sender));
             Asking(self, state.number)

@@ -10,6 +10,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use paddock_protocol::artifacts::Shelf;
 use paddock_sandbox::{Access, Policy};
 use tokio_util::sync::CancellationToken;
 
@@ -70,6 +71,11 @@ impl Quarters {
         &self.temp
     }
 
+    /// Holds `artifacts`, so that an agent can remove that and make it again.
+    pub(crate) fn tray(&self) -> PathBuf {
+        self.dir.join("out")
+    }
+
     /// Only before an agent has run anything here.
     pub(crate) fn add_git_settings(&self, settings: &str) -> io::Result<()> {
         append(&self.home().join(".gitconfig"), settings.as_bytes())
@@ -84,7 +90,7 @@ impl Quarters {
     }
 
     pub(super) fn grant(&self, policy: &mut Policy) {
-        for dir in [self.home(), self.state_dir(), self.temp.clone(), self.dir.join("cache")] {
+        for dir in [self.home(), self.state_dir(), self.tray(), self.temp.clone(), self.dir.join("cache")] {
             policy.grant(dir, Access::Write);
         }
     }
@@ -96,6 +102,7 @@ impl Quarters {
         let own = [
             ("HOME", self.home()),
             ("CARGO_HOME", self.home().join(".cargo")),
+            ("CURSOR_ARTIFACTS_DIR", self.artifacts()),
             ("JAVA_TOOL_OPTIONS", java.into()),
         ];
         let temp = ["TMPDIR", "TMUX_TMPDIR"].map(|name| (name, self.temp.clone()));
@@ -135,12 +142,22 @@ impl Quarters {
         drop(slot);
     }
 
+    fn artifacts(&self) -> PathBuf {
+        self.tray().join(Shelf::Artifacts.as_str())
+    }
+
     fn cache(&self) -> PathBuf {
         self.dir.join("cache/owned")
     }
 
     fn fill_home(&self, plan: &Plan) -> io::Result<()> {
-        for dir in [self.home().join(".cargo"), self.state_dir(), self.scratch(), self.dir.join("cache")] {
+        for dir in [
+            self.home().join(".cargo"),
+            self.state_dir(),
+            self.artifacts(),
+            self.scratch(),
+            self.dir.join("cache"),
+        ] {
             fs::create_dir_all(dir)?;
         }
         for name in CARGO_CACHES {

@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use preview::preview;
 
 use self::servers::Outfit;
+use crate::artifacts::Artifacts;
 use crate::identity::Identity;
 use crate::link::Uplink;
 use crate::lock;
@@ -49,6 +50,7 @@ pub(crate) struct Session {
     /// The second sandbox, for the hooks that the agent must not reach.
     guard: OnceLock<Arc<Room>>,
     outfit: OnceLock<Outfit>,
+    artifacts: Mutex<Option<Artifacts>>,
     ready: CancellationToken,
     /// What setting the seat up had to say, and how much of it a call has been given.
     notices: Mutex<(Vec<Notice>, usize)>,
@@ -80,6 +82,7 @@ impl Session {
             uplink,
             guard: OnceLock::new(),
             outfit: OnceLock::new(),
+            artifacts: Mutex::default(),
             ready: CancellationToken::new(),
             notices: Mutex::default(),
             began: Instant::now(),
@@ -93,6 +96,12 @@ impl Session {
         }
         self.load_outside_hooks().await;
         self.deliver_secrets().await;
+        match Artifacts::watch(&self.room, &self.claim, &self.uplink) {
+            Ok(artifacts) => *lock(&self.artifacts) = artifacts,
+            Err(error) => {
+                self.complain("artifact_failed", vec![format!("could not watch for artifacts: {error}")]);
+            }
+        }
         if self.room.plan.config.abilities.contains(&Ability::Identity) {
             let identity =
                 Identity::new(self.claim.clone(), Arc::clone(&self.uplink), Arc::clone(&self.room.secrets));
@@ -152,8 +161,8 @@ impl Session {
         }
     }
 
-    /// Runs `sessionEnd`, then ends every process and removes the seat's own files.
-    pub(crate) async fn close(&self, is_complete: bool) {
+    /// Runs `sessionEnd`, then ends every process and removes the seat's own files. Gives the uploads that are left.
+    pub(crate) async fn close(&self, is_complete: bool) -> Option<Artifacts> {
         for notice in
             self.hooks.end_session(is_complete && self.ready.is_cancelled(), self.began.elapsed()).await
         {
@@ -164,7 +173,16 @@ impl Session {
                 guard.close().await;
             }
         };
-        tokio::join!(self.room.close(), guard);
+        let own = async {
+            self.room.end_processes().await;
+            let mut artifacts = lock(&self.artifacts).take();
+            if let Some(watched) = artifacts {
+                artifacts = watched.take_along(&self.room).await;
+            }
+            self.room.close().await;
+            artifacts
+        };
+        tokio::join!(own, guard).0
     }
 
     pub(crate) async fn until_ready(&self) {

@@ -9,6 +9,7 @@ use paddock_sandbox::Tier;
 use paddock_tools::resident::Gates;
 
 use super::ledger::Visit;
+use crate::artifacts::offer_saved_work;
 use crate::link::Uplink;
 use crate::plan::Plan;
 use crate::seat::{Room, Script};
@@ -49,6 +50,7 @@ async fn reset_checkouts(
         if let Some(notice) = rescue::notice(root, &saved, &plan.config.name) {
             uplink.add_epilogue(&visit.claim, notice).await;
         }
+        offer_saved_work(plan, uplink, &visit.claim, saved).await;
         let (state, repository) = (state.clone(), root.join(".git"));
         blocking(move || state.restore(&repository))
             .await

@@ -2,6 +2,9 @@
 {{- if and (gt (int .Values.hub.replicas) 1) (not .Values.hub.databaseSecret) }}
 {{- fail "more than one of `hub.replicas` needs `hub.databaseSecret`" }}
 {{- end }}
+{{- if and .Values.hub.artifacts.url .Values.hub.artifacts.existingClaim }}
+{{- fail "set only one of `hub.artifacts.url` and `hub.artifacts.existingClaim`" }}
+{{- end }}
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.hub.tlsSecret) }}
 apiVersion: v1
 kind: Service
@@ -62,10 +65,18 @@ spec:
             - --public-url={{ include "paddock.hubUrl" . }}
             - --data-dir=/var/lib/paddock/hub
             - --bootstrap-keys-file=/etc/paddock/keys/bootstrap
+            {{- if .Values.hub.artifacts.existingClaim }}
+            - --artifacts=/mnt/artifacts
+            {{- else if .Values.hub.artifacts.url }}
+            - {{ print "--artifacts=" .Values.hub.artifacts.url | quote }}
+            {{- end }}
             {{- range .Values.hub.extraArgs }}
             - {{ quote . }}
             {{- end }}
           envFrom: {{- include "paddock.proxyEnv" . | nindent 12 }}
+            {{- with .Values.hub.artifacts.secret }}
+            - secretRef: {name: {{ quote . }}}
+            {{- end }}
           env:
             - name: PADDOCK_ENCRYPTION_KEY
               valueFrom:
@@ -97,6 +108,9 @@ spec:
           {{- include "paddock.containerSecurity" . | nindent 10 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/paddock}
+            {{- if .Values.hub.artifacts.existingClaim }}
+            - {name: artifacts, mountPath: /mnt/artifacts}
+            {{- end }}
             - {name: keys, mountPath: /etc/paddock/keys, readOnly: true}
             {{- if .Values.hub.tlsSecret }}
             - {name: tls, mountPath: /etc/paddock/tls, readOnly: true}
@@ -109,6 +123,9 @@ spec:
           {{- else }}
           persistentVolumeClaim: {claimName: {{ .Release.Name }}-hub}
           {{- end }}
+        {{- with .Values.hub.artifacts.existingClaim }}
+        - {name: artifacts, persistentVolumeClaim: {claimName: {{ quote . }}}}
+        {{- end }}
         {{- with .Values.hub.tlsSecret }}
         - {name: tls, secret: {secretName: {{ quote . }}}}
         {{- end }}
