@@ -18,7 +18,7 @@ fn nor_on_three_replicas() {
 }
 
 #[test]
-fn the_checker_notices_when_retries_are_not_deduplicated() {
+fn the_checker_notices_when_hub_and_workers_do_not_deduplicate() {
     let verdict = run(&Trial { without_deduplication: true, ..SHORT });
     assert!(verdict.violations.iter().any(|violation| violation.ends_with("times")), "{}", verdict.summary);
 }

@@ -91,8 +91,12 @@ impl Relay {
 
     /// Breaks every connection, and drops new ones until it is opened again.
     pub fn set_closed(&self, is_closed: bool) {
-        self.shared.is_closed.store(is_closed, Ordering::SeqCst);
+        self.refuse_new(is_closed);
         self.cut();
+    }
+
+    pub fn refuse_new(&self, refuses: bool) {
+        self.shared.is_closed.store(refuses, Ordering::SeqCst);
     }
 }
 

@@ -1,5 +1,6 @@
 //! An agent that keeps to the API's rules, and writes down all that it was told.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder};
@@ -15,7 +16,8 @@ pub(super) struct Caller {
     pub(super) effects: String,
     /// Marks the processes that commands leave behind.
     pub(super) marker: String,
-    pub(super) keeps_ids: bool,
+    /// The store, if it is to lose each call before that is sent again.
+    pub(super) forgetful_store: Option<PathBuf>,
 }
 
 pub(super) struct History {
@@ -71,7 +73,10 @@ impl Caller {
         let (calls, mut tries) = (format!("/v1/agents/{agent}/calls"), 0);
         let mut record = eventually("the hub takes a call", || {
             tries += 1;
-            let id = if self.keeps_ids { format!("call-{number}") } else { format!("call-{number}-{tries}") };
+            let id = format!("call-{number}");
+            if let Some(store) = self.forgetful_store.as_ref().filter(|_| tries > 1) {
+                super::amnesia::forget_call(store, &id);
+            }
             let body = json!({"tool": "shell", "input": {"command": command}, "callId": id});
             answer(
                 self.api

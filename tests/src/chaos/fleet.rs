@@ -11,6 +11,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::caller::{Caller, History};
+use super::{Trial, amnesia};
 use crate::{Api, Backend, Hub, PATIENCE, Process, Relay, Run, binary, processes_with};
 
 const HUB_FLAGS: [&str; 2] = ["--worker-grace", "5"];
@@ -25,7 +26,7 @@ pub(super) struct Fleet {
 }
 
 impl Fleet {
-    pub(super) fn start(replicas: usize) -> Self {
+    pub(super) fn start(&Trial { replicas, without_deduplication, .. }: &Trial) -> Self {
         let hub =
             if replicas == 0 { Hub::on(Backend::Sqlite, &HUB_FLAGS) } else { Hub::first_replica(&HUB_FLAGS) };
         let with_address = |mut process: Process| {
@@ -35,7 +36,12 @@ impl Fleet {
         let replicas: Vec<_> = (1..replicas).map(|_| with_address(hub.another("127.0.0.1:0"))).collect();
         let addresses: Vec<_> =
             replicas.iter().map(|(_, address)| address.clone()).chain([hub.address().to_owned()]).collect();
-        let (for_callers, for_workers) = (Relay::to_any(addresses.clone()), Relay::to_any(addresses));
+        let for_callers = Relay::to_any(addresses.clone());
+        let for_workers = if without_deduplication {
+            Relay::to(&amnesia::disguise_calls(hub.address()))
+        } else {
+            Relay::to_any(addresses)
+        };
         // Its output goes to a file, so that it outlives the controller.
         let flags = format!(
             "--pool --wait --shared-workspace --allow-write $STAGE/outside --endpoint {} --worker-dir $STAGE/work",
@@ -47,6 +53,10 @@ impl Fleet {
 
     pub(super) fn api(&self) -> Api {
         Api::new(&self.for_callers.url, &self.hub.api.key)
+    }
+
+    pub(super) fn store(&self) -> std::path::PathBuf {
+        self.hub.path("hub/hub.db")
     }
 
     pub(super) fn effects(&self) -> String {

@@ -2,6 +2,7 @@
 //!
 //! The seed fixes which faults come after which call. Timing is the machine's, so a run does not repeat exactly.
 
+mod amnesia;
 mod caller;
 mod checker;
 mod fleet;
@@ -34,8 +35,8 @@ pub struct Trial {
     /// Run this many hubs on PostgreSQL, in place of one on SQLite
     #[arg(long, default_value_t = 0)]
     pub replicas: usize,
-    /// Send each retry under a new call id, to see that the checker notices
-    #[arg(long)]
+    /// Make the hub and the workers forget the calls that they have seen, to see that the checker notices
+    #[arg(long, conflicts_with = "replicas")]
     pub without_deduplication: bool,
 }
 
@@ -46,12 +47,12 @@ pub struct Verdict {
 
 pub fn run(trial: &Trial) -> Verdict {
     let (mut fleet, mut random, began) =
-        (Fleet::start(trial.replicas), StdRng::seed_from_u64(trial.seed), Instant::now());
+        (Fleet::start(trial), StdRng::seed_from_u64(trial.seed), Instant::now());
     let caller = Caller {
         api: fleet.api(),
         effects: fleet.effects(),
         marker: marker(),
-        keeps_ids: !trial.without_deduplication,
+        forgetful_store: trial.without_deduplication.then(|| fleet.store()),
     };
     let (taken, struck, mut faults) = (AtomicUsize::new(0), AtomicUsize::new(0), BTreeMap::<_, usize>::new());
     let due = |fault: usize| (fault + 1) * trial.calls / (trial.faults + 1);
