@@ -1,6 +1,8 @@
 # Built from docs/deploy/Dockerfile. Required.
 image: ""
 pool: default
+# Where every Pod listens. Use "[::]" if the first address of a Pod is IPv6.
+listenAddress: 0.0.0.0
 
 keys:
   # A Secret of your own, with `service-account` and, if the hub is enabled, `bootstrap` (see --bootstrap-keys-file)

@@ -24,7 +24,7 @@ spec:
         - {{ quote .Values.worker.setup }}
       args:
         - {{ printf "--pool=%v" .Values.pool | quote }}
-        - --management-addr=0.0.0.0:8080
+        - --management-addr={{ .Values.listenAddress }}:8080
         - --idle-release-timeout={{ int .Values.worker.idleReleaseTimeoutSeconds }}
         - --drain-timeout={{ int .Values.worker.drainTimeoutSeconds }}
         {{- range $key, $value := .Values.worker.labels }}

@@ -55,7 +55,7 @@ spec:
             - --teardown=/etc/paddock/hooks/teardown.sh
             - --max-workers={{ int .Values.controller.maxWorkers }}
             - --spawn-timeout={{ int .Values.controller.spawnTimeoutSeconds }}
-            - --management-addr=0.0.0.0:8080
+            - --management-addr={{ .Values.listenAddress }}:8080
             {{- if .Values.controller.sessionToken }}
             - --session-token
             {{- else }}

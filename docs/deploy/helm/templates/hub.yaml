@@ -55,7 +55,7 @@ spec:
           image: {{ include "paddock.image" . }}
           command: [paddock, serve]
           args:
-            - --listen=0.0.0.0:7420
+            - --listen={{ .Values.listenAddress }}:7420
             {{- if .Values.hub.tlsSecret }}
             - --tls-cert=/etc/paddock/tls/tls.crt
             - --tls-key=/etc/paddock/tls/tls.key
