@@ -177,7 +177,8 @@ fn a_directory_that_has_taken_a_clones_place_is_left_alone() {
     worker.kill();
     hub.sh("mv shop ../outside; mkdir shop; touch shop/own");
     agent.post("/archive", json!({})).is(200);
-    let _next = hub.cloner().start();
+    let mut next = hub.cloner().start();
+    next.says("is not what this worker made there");
     until("the record is gone", || hub.sh("ls -A") == "shop");
     assert!(hub.path("work/shop/own").exists());
 }

@@ -121,7 +121,7 @@ impl<S: Spawner> Unleased<S> {
     async fn claim(&mut self, request: PendingRequest) -> Result<(), ClientError> {
         let context = &self.context;
         let session_token = context.config.handover == Handover::SessionToken;
-        let nonce = format!("{:032x}", rand::random::<u128>());
+        let nonce = paddock_protocol::nonce();
         let identity_token = context
             .config
             .identity_audience

@@ -58,3 +58,13 @@ pub fn secret_in(header: &str) -> Option<String> {
         scheme.eq_ignore_ascii_case("basic").then(|| STANDARD_PAD_INDIFFERENT.decode(credentials.trim()))?;
     Some(String::from_utf8(pair.ok()?).ok()?.split(':').next()?.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(&["Bearer pdk_0123456789abcdefghij", "basic a2V5Og=="], |text| {
+            (super::secret_in(text), super::keys_in(text).count())
+        });
+    }
+}

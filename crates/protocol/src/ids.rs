@@ -10,6 +10,11 @@ use uuid::Uuid;
 
 use crate::Invalid;
 
+/// 32 hex digits that nobody can guess.
+pub fn nonce() -> String {
+    Uuid::new_v4().simple().to_string()
+}
+
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:ident $(, new = $prefix:literal)?) => {
         $(#[$doc])*

@@ -30,7 +30,9 @@ pub mod team;
 mod time;
 pub mod tools;
 
-pub use ids::{AgentId, CallId, ClaimId, InstanceId, KeyId, LeaseId, PoolName, PrincipalId, RunId, WorkerId};
+pub use ids::{
+    AgentId, CallId, ClaimId, InstanceId, KeyId, LeaseId, PoolName, PrincipalId, RunId, WorkerId, nonce,
+};
 pub use labels::{Confinement, Label};
 pub use repo_url::RepoUrl;
 pub use time::Timestamp;

@@ -166,7 +166,7 @@ impl Hub {
         } else {
             let kind = if path.shelf() == Shelf::Artifacts { "artifact_created" } else { "work_uploaded" };
             change.note(&agent.id, kind, path.as_str()).await?;
-            (change.store.next_number::<ArtifactRow>().await?, random_name())
+            (change.store.next_number::<ArtifactRow>().await?, paddock_protocol::nonce())
         };
         let object = draft.object.clone();
         change.delete(&LitterRow { object: object.clone(), created_at: change.now }).await?;
@@ -234,7 +234,7 @@ impl Uploads {
         }) {
             return None;
         }
-        let object = random_name();
+        let object = paddock_protocol::nonce();
         writing.insert(object.clone(), owner);
         Some(Draft { object, writing: Arc::clone(&self.writing) })
     }
@@ -270,8 +270,4 @@ fn check_size(bytes: u64, room: u64) -> Result<()> {
         "what the team's `maxArtifactBytesPerAgent` leaves"
     };
     Err(Fault::TooLarge.error("too_large", format!("it is larger than {}, which is {limit}", ByteSize(room))))
-}
-
-fn random_name() -> String {
-    format!("{:032x}", rand::random::<u128>())
 }

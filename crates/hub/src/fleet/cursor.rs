@@ -80,4 +80,12 @@ mod tests {
         assert_eq!(cursor.remaining(Timestamp(300_999)).unwrap(), Duration::from_millis(1));
         assert_eq!(cursor.remaining(Timestamp(301_000)).unwrap_err().code, "cursor_expired");
     }
+
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        let sample = Cursor::new(7, Timestamp(1000), &RequestFilter::default()).to_string();
+        paddock_fuzz::text(&[&sample], |text| {
+            Cursor::parse(text, &RequestFilter::default(), "cursor")?.remaining(Timestamp(2000))
+        });
+    }
 }

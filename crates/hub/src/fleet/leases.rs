@@ -18,7 +18,6 @@ use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
 
 use crate::change::Change;
-use crate::identity::random_id;
 use crate::lifecycle::listing;
 use crate::{Caller, Fault, HubError, Result};
 
@@ -95,7 +94,7 @@ impl Caller {
             else {
                 continue;
             };
-            let nonce = random_id();
+            let nonce = paddock_protocol::nonce();
             let wanted = NewIdentityToken { audience: audience.clone(), nonce: Some(nonce.clone()) };
             let token =
                 self.hub.identify_claim(&mut store, &key, (&request.id, &order.worker_id), &wanted).await?;

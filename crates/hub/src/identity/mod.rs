@@ -108,7 +108,7 @@ impl Hub {
             "iat": seconds(issued_at),
             "nbf": seconds(issued_at) - CLOCK_SLACK_SECONDS,
             "exp": seconds(expires_at),
-            "jti": random_id(),
+            "jti": paddock_protocol::nonce(),
         });
         if let (Value::Object(claims), Value::Object(own)) = (&mut claims, own) {
             claims.extend(own);
@@ -209,10 +209,6 @@ impl Subject {
         repos.get_mut(1..)?.sort();
         Some(repos)
     }
-}
-
-pub(crate) fn random_id() -> String {
-    format!("{:032x}", rand::random::<u128>())
 }
 
 fn plain(repo: &RepoUrl) -> Option<String> {

@@ -17,7 +17,7 @@ pub const SAVE_FILES: &str =
 
 /// Makes the checkout hold nothing but its refs' history.
 ///
-/// Files and directories outside git stay if nothing in them has changed after `UNTOUCHED_UNTIL`, in Unix seconds.
+/// Files and directories outside git stay if nothing in them has changed after its argument, in Unix seconds.
 pub const RESTORE_CHECKOUT: &str = include_str!("restore-checkout.bash");
 
 /// Makes an empty directory a checkout. Takes a mirror, its URL, a commit, a branch, and any text if it uses LFS.

@@ -1,4 +1,5 @@
 set -eu
+export UNTOUCHED_UNTIL=$1
 # Text, so that it can also run in each submodule.
 # shellcheck disable=SC2016
 export RESTORE='

@@ -8,7 +8,6 @@ mod pump;
 mod questions;
 mod record;
 
-pub(crate) use execution::execute;
 pub(crate) use pipeline::{Work, perform};
 pub(crate) use questions::answer;
 pub(crate) use record::{Output, Record};

@@ -42,7 +42,16 @@ impl Clones {
 
     pub(super) async fn remove_clones(&self, tenancy: &mut Tenancy) {
         let (mut left, mut saved_files) = (Vec::new(), Vec::new());
-        for place in tenancy.record.places.iter().filter(|place| place.is_still(&tenancy.claim)) {
+        for place in &tenancy.record.places {
+            if !place.is_still(&tenancy.claim) {
+                if place.kind != Kind::Reused && place.path.symlink_metadata().is_ok() {
+                    let path = place.path.display();
+                    tracing::warn!(
+                        "`{path}` is not what this worker made there, so it is left alone; remove it yourself"
+                    );
+                }
+                continue;
+            }
             if place.kind == Kind::Reused {
                 if tenancy.record.is_ready {
                     let message = format!(

@@ -17,16 +17,16 @@ use tokio::sync::mpsc;
 
 use super::{Cell, Event, Room};
 
-/// A bash script of the worker's own.
+/// A bash script of the worker's own, or its operator's.
 #[derive(Clone, Copy)]
 pub(crate) struct Script<'a> {
-    pub(crate) text: &'static str,
+    pub(crate) text: &'a str,
     pub(crate) args: &'a [String],
     pub(crate) input: &'a str,
 }
 
 impl<'a> Script<'a> {
-    pub(crate) fn new(text: &'static str, args: &'a [String]) -> Self {
+    pub(crate) fn new(text: &'a str, args: &'a [String]) -> Self {
         Self { text, args, input: "" }
     }
 }

@@ -41,7 +41,7 @@ pub(super) async fn open(
         _ => (
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
             None,
-            Some(format!("seat:{:032x}", rand::random::<u128>())),
+            Some(format!("seat:{}", paddock_protocol::nonce())),
         ),
     };
     let forwards = forwards(rules.as_deref().unwrap_or_default());

@@ -46,7 +46,7 @@ fn read(root: &Path) -> Option<String> {
 
 /// If two workers make one at once, both read back the first.
 fn make(root: &Path) -> String {
-    let id = format!("{:032x}", rand::random::<u128>());
+    let id = paddock_protocol::nonce();
     let write = || -> io::Result<()> {
         match marker(root) {
             Some(marker) => File::create_new(marker)?.write_all(id.as_bytes()),

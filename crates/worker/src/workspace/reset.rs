@@ -1,22 +1,20 @@
 //! Cleaning up after an agent. It may have planted hooks and filters, so git and commands run in a fresh sandbox.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use paddock_protocol::tools::{Shell, ShellResult, ToolInput};
-use paddock_protocol::{CallId, json};
 use paddock_repo::scripts::{RESTORE_CHECKOUT, SAVE_WORK};
 use paddock_sandbox::Tier;
-use paddock_tools::resident::Gates;
 
 use super::ledger::Visit;
 use crate::artifacts::offer_saved_work;
 use crate::link::Uplink;
 use crate::plan::Plan;
 use crate::seat::{Room, Script};
-use crate::{Reuse, blocking, call, rescue};
+use crate::{Reuse, blocking, rescue};
 
-const TIMEOUT_MS: u64 = 30 * 60 * 1000;
-const SHOWN_ERROR_CHARACTERS: usize = 500;
+const TIMEOUT: Duration = Duration::from_mins(30);
 
 /// Gives nothing if the worker has no way to reset.
 pub(super) async fn run(
@@ -27,7 +25,9 @@ pub(super) async fn run(
 ) -> Option<Result<(), String>> {
     let reset = match &plan.config.reuse {
         Reuse::IfUnchanged | Reuse::Always => return None,
-        Reuse::AfterCommand(command) => in_sandbox(plan, tier, Shell::new(command)).await,
+        Reuse::AfterCommand(command) => {
+            in_sandbox(plan, tier, &plan.config.roots[0], Script::new(command, &[])).await
+        }
         Reuse::AfterGitReset => reset_checkouts(plan, tier, visit, uplink).await,
     };
     Some(reset.inspect(|()| tracing::info!("the roots were reset after {}", visit.agent)))
@@ -55,41 +55,15 @@ async fn reset_checkouts(
         blocking(move || state.restore(&repository))
             .await
             .map_err(|error| format!("could not restore `.git`: {error}"))?;
-        let restore = Shell {
-            cwd: Some(root.display().to_string()),
-            env: [("UNTOUCHED_UNTIL".into(), began.just_before())].into(),
-            ..Shell::new(RESTORE_CHECKOUT)
-        };
-        in_sandbox(plan, tier, restore).await?;
+        in_sandbox(plan, tier, root, Script::new(RESTORE_CHECKOUT, &[began.just_before()])).await?;
     }
     Ok(())
 }
 
-/// Runs a command in a seat of its own.
-async fn in_sandbox(plan: &Arc<Plan>, tier: Tier, shell: Shell) -> Result<(), String> {
+/// Runs a script in a room of its own.
+async fn in_sandbox(plan: &Arc<Plan>, tier: Tier, dir: &Path, script: Script<'_>) -> Result<(), String> {
     let room = Room::build(Arc::clone(plan), tier).await.map_err(|error| error.in_full())?;
-    let record = call::Record::new(CallId::random());
-    let outcome = call::execute(
-        &room,
-        &record,
-        Shell::NAME,
-        json::to_string(&Shell { timeout_ms: Some(TIMEOUT_MS), ..shell }),
-        Gates::default(),
-    )
-    .await;
+    let ran = room.run(dir, script, TIMEOUT).await;
     room.close().await;
-    match outcome.result.and_then(|result| json::from_value::<ShellResult>(&result).ok()) {
-        Some(result) if result.exit.exit_code == 0 => Ok(()),
-        Some(ShellResult { exit, output }) => {
-            let stderr = output.stderr.trim();
-            let shown = stderr
-                .char_indices()
-                .rev()
-                .nth(SHOWN_ERROR_CHARACTERS)
-                .map_or(stderr, |(at, _)| &stderr[at..]);
-            let notices: String = outcome.notices.iter().flat_map(|notice| ["; ", &notice.message]).collect();
-            Err(format!("it exited with {}: {shown}{notices}", exit.exit_code))
-        }
-        None => Err(outcome.error.map(|error| error.message).unwrap_or_default()),
-    }
+    ran.map(drop)
 }
