@@ -157,6 +157,13 @@ fn whatever_the_agent_leaves_there_only_its_own_files_go_up() {
         ] {
             is_noted(&agent, words);
         }
+        if nix::unistd::geteuid().is_root() {
+            let dir = agent.sh(&format!("echo {DIR}"));
+            hub.sh(&format!(
+                "install -o 12345 -m 600 ../outside/private/file {dir}/../moved; mv {dir}/../moved {dir}"
+            ));
+            is_noted(&agent, "moved` was not uploaded: it cannot be read");
+        }
         agent.sh(&format!("cd; mv {DIR} {DIR}.old; ln -s {} {DIR}", hub.at("outside/private")));
         is_noted(&agent, "`artifacts` was not uploaded: it is a link");
         assert_eq!(paths(&agent), "artifacts/good");
@@ -316,4 +323,48 @@ fn a_backup_has_the_artifacts_of_the_data_directory() {
     assert_eq!(content(&agent, "artifacts/report").text(), "kept\n");
     hub.sh("rm ../restored/artifacts/*");
     assert_eq!(content(&agent, "artifacts/report").is(410)["error"]["code"], "artifact_gone");
+}
+
+#[test]
+fn a_single_use_worker_outwaits_a_restart_of_the_hub_to_send_the_rest() {
+    let mut hub = start();
+    let spawn = hub.script("spawn", "exec worker --pool start");
+    let teardown = hub.script("teardown", "touch $STAGE/torn-down");
+    let (_controller, agent) = (hub.controller(&["--spawn", &spawn, "--teardown", &teardown]), hub.agent());
+    agent.sh(&format!("truncate -s 100M {DIR}/big"));
+    agent.leave();
+    until("it has begun", || !stored(&hub).is_empty());
+    hub.crash_and_restart();
+    until("it is torn down", || hub.path("torn-down").exists());
+    assert_eq!(listed(&agent)[0]["sizeBytes"], 100 << 20);
+}
+
+#[test]
+fn a_worker_that_stops_while_the_hub_is_away_leaves_the_files_on_its_disk() {
+    let mut hub = Hub::start();
+    let (mut worker, agent) = hub.seat(&["--on-session-end", &format!("echo kept >{DIR}/report")]);
+    agent.sh("true");
+    hub.process.kill();
+    worker.signal(nix::sys::signal::Signal::SIGTERM);
+    let place = worker.says("are left in `");
+    assert_eq!(worker.exit_code(), 0);
+    assert_eq!(hub.sh(&format!("cat {}/artifacts/report", place.trim_end_matches('`'))), "kept");
+}
+
+#[cfg(feature = "namespaces")]
+#[test]
+fn uploads_stop_short_of_filling_the_hubs_disk() {
+    let mut hub = Hub::start();
+    hub.process.kill();
+    let script = format!(
+        "mount -t tmpfs -o size=20m small {STORAGE}; exec {} serve --listen {} --data-dir ../hub",
+        paddock_tests::binary("paddock").display(),
+        hub.address()
+    );
+    hub.process = hub.command(paddock_tests::require("unshare")).args(["-rm", "sh", "-ec", &script]).start();
+    hub.process.says("listening on ");
+    let (_worker, agent) = hub.seat(&[]);
+    agent.sh(&format!("cd {DIR}; truncate -s 9M fits; truncate -s 10M over"));
+    is_noted(&agent, "`artifacts/over` was not uploaded: the hub's disk has too little room");
+    assert_eq!(paths(&agent), "artifacts/fits");
 }

@@ -157,3 +157,29 @@ impl Collector {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_file_is_due_once_it_rests_or_has_grown_for_long() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::create_dir(dir.path().join("artifacts")).unwrap();
+        let write = |name: &str, length| {
+            std::fs::write(dir.path().join("artifacts").join(name), vec![b'x'; length]).unwrap()
+        };
+        let mut collector =
+            Collector::new(Tray::at(dir.path()).unwrap(), String::new(), Arc::default(), Arc::default());
+        let mut first_due = HashMap::new();
+        write("report", 1);
+        for look in 0..200 {
+            write("log", look);
+            for (path, is_at_rest) in collector.due(collector.tray.list().files, false) {
+                first_due.entry(path.name().to_owned()).or_insert((look, is_at_rest));
+            }
+            sleep(BETWEEN_LOOKS).await;
+        }
+        assert_eq!((first_due["report"], first_due["log"]), ((1, true), (120, false)));
+    }
+}
