@@ -271,3 +271,19 @@ fn check_size(bytes: u64, room: u64) -> Result<()> {
     };
     Err(Fault::TooLarge.error("too_large", format!("it is larger than {}, which is {limit}", ByteSize(room))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_owner_leaves_room_for_another_and_small_files_never_wait() {
+        let uploads = Uploads::default();
+        let fill = |owner| std::iter::from_fn(|| uploads.draft(Some(PrincipalId(owner)))).collect::<Vec<_>>();
+        let (mut first, second) = (fill(1), fill(2));
+        assert_eq!([first.len(), second.len(), fill(3).len()], [MAX_OPEN / 2, MAX_OPEN / 2, 0]);
+        assert!(uploads.draft(None).is_some_and(|draft| uploads.is_writing(&draft.object)));
+        first.pop();
+        assert_eq!(fill(3).len(), 1);
+    }
+}

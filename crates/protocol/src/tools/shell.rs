@@ -9,7 +9,7 @@ use super::{ToolInput, check_path, require};
 use crate::calls::{CallError, Stream};
 use crate::{CallId, spelled};
 
-/// Runs a command with `bash -c`. The working directory and exported variables carry over to later calls. Each stream returns at most 64 KiB, its start and its end. Set `background` for a server or watcher, then use the `process` tool.
+/// Runs a command with `bash -c`. The working directory and exported variables carry over to later calls. Each stream returns at most 64 KiB, its start and its end. Set `background` for a server or watcher, then use the `process` tool. Files written to `$CURSOR_ARTIFACTS_DIR` become artifacts, which people can download.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Shell {

@@ -167,7 +167,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         std::fs::create_dir(dir.path().join("artifacts")).unwrap();
         let write = |name: &str, length| {
-            std::fs::write(dir.path().join("artifacts").join(name), vec![b'x'; length]).unwrap()
+            std::fs::write(dir.path().join("artifacts").join(name), vec![b'x'; length]).unwrap();
         };
         let mut collector =
             Collector::new(Tray::at(dir.path()).unwrap(), String::new(), Arc::default(), Arc::default());
