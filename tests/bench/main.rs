@@ -4,6 +4,7 @@
 mod artifacts;
 mod calls;
 mod connection;
+mod dashboard;
 mod fleet;
 mod hooks;
 mod memory;
@@ -30,6 +31,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("search", search::run),
     ("queue", fleet::queue),
     ("controller", fleet::controller),
+    ("dashboard", dashboard::run),
 ];
 
 fn main() {

@@ -4,6 +4,8 @@
 mod approvals;
 mod artifacts;
 mod audit;
+#[cfg(feature = "browser")]
+mod browser;
 mod calls;
 mod chaos;
 mod clean_up;
@@ -13,6 +15,7 @@ mod commands;
 mod controller;
 mod cursor_only;
 mod custom_tools;
+mod dashboard;
 #[cfg(feature = "deploy")]
 mod deploy;
 mod files;

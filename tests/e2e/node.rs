@@ -1,10 +1,8 @@
 //! The `node` suite: the official TypeScript SDK as a client, and a real server from npm.
 
-use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use paddock_tests::{Hub, Run, assert_has, binary, eventually, repository, require};
+use paddock_tests::{Hub, Run, assert_has, binary, eventually, require};
 use serde_json::json;
 
 fn modules() -> PathBuf {
@@ -31,15 +29,8 @@ fn the_official_sdk_reaches_a_real_server_in_the_seat() {
             .then_some(())
     });
 
-    symlink(modules(), hub.path("outside/node_modules")).unwrap();
-    fs::copy(repository().join("tests/node/mcp-client.mts"), hub.path("outside/client.mts")).unwrap();
-    let flags = "--strict --skipLibCheck --module nodenext --target es2022 --types node client.mts";
-    hub.command(require("tsc")).args(flags.split(' ')).current_dir(hub.path("outside")).succeed();
-    let mut client = hub.command("timeout");
-    client
-        .args(["240", "node", &hub.at("outside/client.mjs")])
-        .arg(binary("paddock"))
-        .args([&hub.api.url, &hub.api.key]);
+    let mut client = hub.typescript("mcp-client.mts", &modules());
+    client.arg(binary("paddock")).args([&hub.api.url, &hub.api.key]);
     assert_eq!(client.succeed(), "done");
 }
 

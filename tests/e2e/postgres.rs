@@ -13,6 +13,8 @@ mod calls;
 mod clean_up;
 #[path = "controller.rs"]
 mod controller;
+#[path = "dashboard.rs"]
+mod dashboard;
 #[path = "fleet.rs"]
 mod fleet;
 #[path = "lifecycle.rs"]

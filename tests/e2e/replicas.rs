@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::signal::Signal;
-use paddock_tests::{Agent, Api, Backend, Hub, Process, Relay, Run, assert_has, until};
+use paddock_tests::{Agent, Api, Backend, Hub, Process, Relay, Run, Visitor, assert_has, until};
 use reqwest::Method;
 use serde_json::json;
 
@@ -42,6 +42,17 @@ fn any_replica_serves_links_calls_and_streams() {
     agent.api.with_body(Method::PUT, &file, bytes.clone()).is(200);
     assert!(through(&hub, &one).get(&file).bytes == bytes);
     assert_eq!(agent.sh("wc -c <large"), "5242880");
+}
+
+#[test]
+fn a_dashboard_session_outlives_the_replica_that_opened_it() {
+    let hub = Hub::first_replica(&[]);
+    let mut visitor = Visitor::with_key(&hub.api);
+    let (mut other, address) = join(&hub);
+    hub.process.signal(Signal::SIGTERM);
+    other.says("this replica leads");
+    visitor.url = format!("http://{address}");
+    assert_has!(visitor.submit("/agents", &[]), "/agents/bc-");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Every route against every kind of credential. A route that has no rule here fails the test.
 
-use paddock_tests::{Agent, Api, FLEET, Hub, eventually, text};
+use std::collections::BTreeSet;
+
+use paddock_tests::{Agent, Api, FLEET, Hub, Visitor, eventually, text};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -120,6 +122,83 @@ fn every_route_lets_in_only_whom_its_rule_names_and_hides_anothers_agent() {
                     && *kind != "admin"
                     && path.starts_with("/v1/agents/{id}")
                     && request(api, method, path, &foreign.id) != 404
+                {
+                    faults.push(format!("{method} {path} shows {kind} another's agent"));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("; "));
+}
+
+/// Who gets past a dashboard route's check. Only the keys of `SIGNED_IN` get a session at all.
+fn allowed_in_dashboard(method: &Method, path: &str) -> Option<&'static str> {
+    const SIGNED_IN: &str = "admin service user limited";
+    let is = |rests: &str| rests.split_whitespace().any(|rest| path == rest);
+    let below_agent = "/changes /artifacts /artifacts/open /artifacts/delete /timeline /archive /unarchive /delete /runs/{run}/finish
+        /runs/{run}/cancel /calls /calls/{call} /calls/{call}/output /calls/{call}/cancel /calls/{call}/decide";
+    Some(match path.strip_prefix("/agents/{agent}") {
+        Some(rest) if rest.is_empty() || below_agent.split_whitespace().any(|known| known == rest) => {
+            SIGNED_IN
+        }
+        _ if path.is_empty() || is("/workers /agents /agents/new /approvals /sign-out") => SIGNED_IN,
+        _ if is("/workers/{worker}/{action}") => FLEET_KEYS,
+        _ if is("/keys") && method == Method::POST => "admin",
+        _ if is("/hooks /settings /audit /audit/export") => "admin",
+        _ if is("/secrets/team /secrets/team/delete /mcp-servers/team /mcp-servers/team/delete") => "admin",
+        _ if is("/secrets/me /secrets/me/delete /mcp-servers/me /mcp-servers/me/delete")
+            || is("/keys /keys/{key}/revoke /secrets /mcp-servers /mcp-servers/login") =>
+        {
+            "admin service user"
+        }
+        _ => return None,
+    })
+}
+
+fn visit(visitor: &Visitor, method: &Method, route: &str, agent: &str) -> u16 {
+    let path = route.replace("{agent}", agent).replace("{action}", "cordon").replace(['{', '}'], "");
+    if method == Method::GET {
+        return visitor.get(&format!("{path}?path=artifacts/x")).status;
+    }
+    let name = if route.contains("artifacts") { "artifacts/x" } else { "none" };
+    let fields = [
+        ("command", "true"),
+        ("verdict", "deny"),
+        ("role", "user"),
+        ("name", name),
+        ("entry", "{}"),
+        ("hooks", "{}"),
+    ];
+    visitor.post(&path, &fields).status
+}
+
+#[test]
+fn every_dashboard_route_has_a_rule_too_and_every_form_needs_its_token() {
+    let hub = Hub::start();
+    let visitors: Vec<_> =
+        credentials(&hub).iter().map(|(kind, api)| (*kind, Visitor::with_key(api))).collect();
+    let (foreign, mut faults) =
+        (Agent::create(&hub.key("user --user other@example.com"), json!({})), Vec::new());
+    let mut forger = visitors[0].1.clone();
+    forger.form_token.clear();
+    for (method, route) in paddock_dashboard::guarded_routes() {
+        let route = route.strip_prefix(paddock_dashboard::ROOT).unwrap();
+        for path in BTreeSet::from(["team", "me"].map(|holder| route.replace("{holder}", holder))) {
+            let rule =
+                allowed_in_dashboard(&method, &path).unwrap_or_else(|| panic!("{method} {path} has no rule"));
+            if method == Method::POST && visit(&forger, &method, &path, NOBODY) != 403 {
+                faults.push(format!("{path} takes a form without its token"));
+            }
+            for (kind, visitor) in &visitors {
+                let (status, is_allowed) =
+                    (visit(visitor, &method, &path, NOBODY), rule.split(' ').any(|named| named == *kind));
+                if matches!(status, 401 | 403) == is_allowed || status >= 500 {
+                    faults.push(format!("{method} {path} gives {kind} {status}"));
+                }
+                if is_allowed
+                    && *kind != "admin"
+                    && path.contains("{agent}")
+                    && visit(visitor, &method, &path, &foreign.id) != 404
                 {
                     faults.push(format!("{method} {path} shows {kind} another's agent"));
                 }

@@ -12,6 +12,7 @@ mod postgres;
 mod process;
 mod relay;
 mod stage;
+mod typescript;
 mod visitor;
 mod worker;
 

@@ -17,7 +17,7 @@ enum Task {
     },
     /// Time the release binaries
     Bench {
-        /// Only these: calls, hooks, mcp, streams, masking, clones, search, queue, controller
+        /// Only these: calls, hooks, mcp, streams, masking, clones, search, queue, controller, dashboard
         sections: Vec<String>,
     },
     /// Make calls while things break, and check that none ran twice and nothing was lost

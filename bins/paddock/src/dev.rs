@@ -81,12 +81,9 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
             running: TaskTracker::new(),
         },
     );
-    let hub = tokio::spawn(serve::serve(
-        listener,
-        None,
-        Hub::start(store, hub_config).await?,
-        hub_stopping.clone().cancelled_owned(),
-    ));
+    let hub = Hub::start(store, hub_config).await?;
+    let serving =
+        tokio::spawn(serve::serve(listener, None, hub.clone(), hub_stopping.clone().cancelled_owned()));
     let mut wishes = paddock_controller::Config::default();
     if !is_one_shot {
         // An idle worker can tell an MCP client the project's rules and servers before its first call.
@@ -98,8 +95,10 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
             return exec::in_new_agent(&admin, &NewAgent::default(), &flags.command, stop).await;
         }
         let _login = login::keep(&admin)?;
+        let link = paddock_dashboard::one_time_link(&hub, &hub.authenticate(admin.key()).await?).await?;
         print(format_args!(
-            "Paddock is at {url}. Pool `default` serves {roots} (sandbox: {tier}).\n\nFrom another terminal:\n  paddock exec -- ls\n  claude mcp add paddock -- paddock mcp\n\n\
+            "Paddock is at {url}. Pool `default` serves {roots} (sandbox: {tier}).\n\n\
+             The dashboard, by a link that works once: {link}\n\nFrom another terminal:\n  paddock exec -- ls\n  claude mcp add paddock -- paddock mcp\n\n\
              From your own code:\n  export CURSOR_API_ENDPOINT={url} CURSOR_API_KEY={}\n",
             admin.key().expose_secret()
         ))?;
@@ -112,7 +111,7 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
     };
     workers.stop().await;
     hub_stopping.cancel();
-    hub.await?;
+    serving.await?;
     ended
 }
 

@@ -148,6 +148,7 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, hub: Hub, sto
 
 pub(crate) fn router(hub: &Hub) -> axum::Router {
     paddock_api::router_with(hub.clone(), paddock_mcp::router(hub.clone()))
+        .merge(paddock_dashboard::router(hub.clone()))
 }
 
 /// The way out of the hub, by the host's proxy.

@@ -5,6 +5,7 @@
 
 const PAGE_INTERVAL_MS = 2000;
 const OUTPUT_INTERVAL_MS = 150;
+const SETTLE_MS = 1000;
 const TIMEOUT_MS = 30_000;
 const OUTPUT_CHARACTERS = 128 * 1024;
 
@@ -67,6 +68,8 @@ function morph(old, fresh, sent) {
   }
 }
 
+const decisions = () => Array.from(document.querySelectorAll(".decision"));
+
 /**
  * @param {Document} page
  * @param {Element} [sent]
@@ -74,7 +77,12 @@ function morph(old, fresh, sent) {
 function show(page, sent) {
   const hadFocus = document.activeElement !== document.body;
   document.title = page.title;
+  const places = new Map(decisions().map((form) => [form, form.getBoundingClientRect().top]));
   morph(document.body, page.body, sent);
+  // A click that was meant for one approval must not land on the one that has taken its place.
+  for (const form of decisions().filter((each) => places.get(each) !== each.getBoundingClientRect().top)) {
+    form.animate({ pointerEvents: ["none", "none"], opacity: [0.3, 1] }, SETTLE_MS);
+  }
   // What had the focus may be gone. The keyboard then goes on from the content, not from the top.
   if (hadFocus && document.activeElement === document.body) document.querySelector("main")?.focus({ preventScroll: true });
 }
@@ -217,9 +225,8 @@ document.addEventListener("keydown", (event) => {
   else chosen.click();
 });
 
-// On a phone the navigation is wider than the screen.
-const current = document.querySelector(".side [aria-current]");
-current?.closest("nav")?.scrollTo({ left: current.getBoundingClientRect().left - innerWidth / 2 });
+// A page that the browser has kept holds ids that have been used.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 if ("live" in document.body.dataset) {
   void repeatWhileSeen(update, PAGE_INTERVAL_MS);

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use paddock_credentials::{Credential, digest, issue_token};
-use paddock_store::Purpose;
+use paddock_protocol::audit::Action;
+use paddock_store::{Deed, Purpose};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::change::Change;
@@ -55,6 +56,9 @@ impl Caller {
         // The session would have all the rights of the key behind the token.
         if self.credential.purpose.is_some() {
             return Err(self.refusal("role_forbidden", "a key"));
+        }
+        if purpose == Purpose::Browser {
+            self.record(&mut change, Deed::new(Action::DashboardSignedIn)).await?;
         }
         let expires_at = change.now + lifetime;
         let token = issue_token(&mut change.store, &self.credential.key.id, purpose, expires_at).await?;

@@ -140,6 +140,8 @@ actions! {
     KeyChanged = "key.changed",
     /// A key was revoked.
     KeyRevoked = "key.revoked",
+    /// A browser was signed in to the dashboard.
+    DashboardSignedIn = "dashboard.signed_in",
     /// A member was added.
     MemberAdded = "member.added",
     /// A token was made that acts as a member.

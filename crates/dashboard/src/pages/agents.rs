@@ -55,7 +55,7 @@ pub(crate) async fn new(visit: Visit) -> Result {
     let content = html! {
         form.card.stack.narrow #new method="post" action=(Section::AGENTS.link()) {
             // Sending the form twice then makes one agent, and runs its command once.
-            input type="hidden" name="agent" value=(AgentId::random()) data-keep;
+            input type="hidden" name="agent" value=(AgentId::random()) data-keep autocomplete="off";
             label { "Command" span.hint { "Its first call, run by " code { "bash" } ". You can send more afterwards." }
                 textarea.code name="command" rows="3" placeholder="git log -3" spellcheck="false" autocapitalize="off" autofocus {}
             }

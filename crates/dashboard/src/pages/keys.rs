@@ -82,10 +82,10 @@ fn form(visit: &Visit) -> Markup {
         form.card.stack #new method="post" action=(Section::KEYS.link()) {
             h2 { "Make a key" }
             div.pair {
-                label { "Owner" span.hint { "A member’s address, or a service account’s name. An owner’s keys share its agents." }
+                label { "Owner" span.hint { "A member’s address, or a service account’s name." }
                     input name="owner" placeholder="dev@example.com" autocomplete="off";
                 }
-                label { "Role" select name="role" { @for (role, what) in ROLES { option value=(role) { (role) ": " (what) } } } }
+                label { "Role" span.hint { "What the key may do." } select name="role" { @for (role, what) in ROLES { option value=(role) { (role) ": " (what) } } } }
                 label { "Only these pools" input name="pools" placeholder="All, or such as: default, gpu"; }
                 label { "Only these repositories" input name="repositories" placeholder="All, or their URLs, with commas"; }
                 label { "Name" input name="name" placeholder="What it is for" autocomplete="off"; }

@@ -24,7 +24,7 @@ pub(crate) async fn show(visit: Visit) -> Result {
             @for group in [switches, others] {
                 div.card.flush { @for (name, schema) in group { (setting(name, schema, &settings[name])) } }
             }
-            div.row { button.primary data-done="Settings saved" { "Save the settings" } (visit.form_parts()) }
+            div.row.save { button.primary data-done="Settings saved" { "Save the settings" } (visit.form_parts()) }
         }
     };
     Section::SETTINGS
@@ -38,7 +38,7 @@ pub(crate) async fn set(visit: Visit) -> Result {
     for (name, schema) in &*SCHEMA {
         let value = match schema["type"].as_str() {
             Some("boolean") => Value::Bool(!visit.fields.text(name).is_empty()),
-            Some("integer") => visit.fields.optional::<u32>(name)?.into(),
+            Some("integer") => visit.fields.optional::<u64>(name)?.into(),
             _ => visit.fields.optional::<String>(name)?.into(),
         };
         let was = visit.fields.text(&format!("was.{name}"));
@@ -62,7 +62,7 @@ fn setting(name: &str, schema: &Value, value: &Value) -> Markup {
                 Value::Number(number) => { input type="number" min="0" name=(name) value=(number); }
                 _ => { input name=(name) value=[value.as_str()]; }
             }
-            input type="hidden" name={ "was." (name) } value=(value) data-keep;
+            input type="hidden" name={ "was." (name) } value=(value) data-keep autocomplete="off";
         }
     }
 }

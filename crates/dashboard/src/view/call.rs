@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use maud::{Markup, html};
 use paddock_hub::LoggedCall;
 use paddock_protocol::calls::{Approval, Call, CallStatus, Stream};
-use paddock_protocol::tools::{EditFile, ReadFile, Shell, ShellResult, ToolInput, Transferred, WriteFile};
+use paddock_protocol::tools::{Captured, EditFile, ReadFile, Shell, ToolInput, Transferred, WriteFile};
 use paddock_protocol::{AgentId, CallId, json};
 use serde_json::Value;
 
@@ -51,13 +51,18 @@ pub(crate) fn call_card(visit: &Visit, agent: &AgentId, logged: &LoggedCall) -> 
 
 /// What a hook asks, all of what would run, and the two answers.
 pub(crate) fn decision(visit: &Visit, agent: &AgentId, call: &CallId, approval: &Approval) -> Markup {
-    let mut rest = approval.input.clone();
-    let command = rest.as_object_mut().filter(|fields| fields.get("command").is_some_and(Value::is_string));
-    let command = command.and_then(|fields| fields.remove("command"));
+    let (command, others): (Vec<_>, Vec<_>) = approval
+        .input
+        .as_object()
+        .into_iter()
+        .flatten()
+        .partition(|(name, value)| *name == "command" && value.is_string());
     html! {
-        (notice(Tone::Warn, &html! { (exact(&approval.message)) }))
-        @if let Some(Value::String(command)) = &command { pre.asked.shell { (exact(command)) } }
-        @if rest.as_object().is_none_or(|fields| !fields.is_empty()) { pre.asked { (exact(&format!("{rest:#}"))) } }
+        (notice(Tone::Warn, &sentence(&exact(&approval.message))))
+        @for (_, command) in command { pre.asked.shell { (exact(command.as_str().unwrap_or_default())) } }
+        // As JSON, so that no value can pass for another field.
+        pre.asked { @for (name, value) in others { b { (name.escape_debug()) ": " } (exact(&format!("{value:#}"))) "\n" } }
+        @if !approval.input.is_object() { pre.asked { (exact(&approval.input.to_string())) } }
         @if approval.needs_admin && !visit.is_admin() {
             p.hint { "Only an admin can answer. It is denied " (ago(approval.expires_at)) "." }
         } @else {
@@ -101,7 +106,7 @@ fn result(tool: &str, value: &Value) -> Markup {
     known.unwrap_or_else(|| folded(&format!("{value:#}")))
 }
 
-fn printed(ShellResult { output, .. }: &ShellResult) -> Markup {
+fn printed(output: &Captured) -> Markup {
     html! {
         @if output.stdout.starts_with("diff --git ") { (diff(&output.stdout)) }
         @else { pre.output.stdout tabindex="0" { (plain(&output.stdout)) } }

@@ -3,7 +3,6 @@
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
-use uuid::Uuid;
 
 use crate::routes::Link;
 use crate::visit::Visit;
@@ -56,7 +55,7 @@ impl Page<'_> {
     #[expect(clippy::unnecessary_wraps, reason = "it is a handler's last expression")]
     pub(crate) fn show(self, visit: &Visit, content: &Markup) -> Result {
         let body = html! {
-            body.app data-live=(visit.here) {
+            body.app data-live {
                 a.skip href="#main" { "Skip to content" }
                 (navigation(visit, self.section))
                 main #main tabindex="-1" {
@@ -81,7 +80,7 @@ pub(crate) fn lone_page(title: &str, content: &Markup) -> Response {
 
 fn document(title: &str, body: &Markup) -> Response {
     // Not `'self'`: the hub also serves files that agents have written.
-    let nonce = Uuid::new_v4().simple().to_string();
+    let nonce = paddock_protocol::nonce();
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src 'self' data:; \
          connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \

@@ -14,9 +14,11 @@ pub(crate) fn prose(message: &str) -> Markup {
     }
 }
 
-/// The same with a capital.
+/// The same with a capital, unless it begins with a path, an id or an address.
 pub(crate) fn sentence(message: &str) -> Markup {
-    prose(&capitalized(message))
+    let begins_with_word =
+        message.bytes().take_while(|byte| *byte != b' ').all(|byte| byte.is_ascii_lowercase());
+    if begins_with_word { prose(&capitalized(message)) } else { prose(message) }
 }
 
 /// `in_use`, `IN_USE` or `inUse` as "In use".

@@ -64,12 +64,17 @@ pub(crate) async fn one_call(visit: Visit) -> Result {
 pub(crate) async fn send_call(visit: Visit) -> Result {
     let (fields, agent, call_id) =
         (&visit.fields, visit.fields.get("agent")?, visit.fields.optional("call")?);
-    let new = match (fields.optional("tool")?, fields.text("command")) {
+    let mut new = match (fields.optional("tool")?, fields.text("command")) {
         (Some(tool), _) => NewCall { tool, input: fields.object("input")?.into(), call_id },
         (None, command) if command.trim().is_empty() => return Err(Problem::invalid("type a command first")),
         (None, command) => shell_call(command, call_id),
     };
-    visit.caller.call(&agent, new, WAIT).await?;
+    while let Err(refusal) = visit.caller.call(&agent, new.clone(), WAIT).await {
+        // The form was changed after its reply was lost. That is another call, which can again be sent twice.
+        let next =
+            new.call_id.filter(|_| refusal.code == "conflict").and_then(|id| format!("{id}+").parse().ok());
+        new.call_id = Some(next.ok_or(refusal)?);
+    }
     Ok(Link::agent(&agent).redirect())
 }
 
@@ -101,16 +106,16 @@ fn composer(visit: &Visit, agent: &Agent) -> Markup {
     html! {
         div.card.stack #composer {
             form.row method="post" action=(action) {
-                input type="hidden" name="call" value=(CallId::random()) data-keep;
+                input type="hidden" name="call" value=(CallId::random()) data-keep autocomplete="off";
                 textarea.code.grow name="command" rows="1" required aria-label="Command" spellcheck="false" autocapitalize="off"
-                    placeholder="Follow up with a command" {}
+                    placeholder="Send a command" {}
                 button.primary title="Ctrl+Enter" { "Run" }
                 (visit.form_parts())
             }
             details {
                 summary { "Call another tool" }
                 form.row method="post" action=(action) {
-                    input type="hidden" name="call" value=(CallId::random()) data-keep;
+                    input type="hidden" name="call" value=(CallId::random()) data-keep autocomplete="off";
                     input name="tool" list="tools" required aria-label="Tool" placeholder="read_file" autocomplete="off";
                     datalist #tools { @for tool in BUILT_IN.iter().filter(|tool| tool.name != Shell::NAME) { option value=(tool.name) {} } }
                     textarea.code.grow name="input" rows="1" required aria-label="Input as JSON" spellcheck="false" placeholder=r#"{"path": "README.md"}"# {}

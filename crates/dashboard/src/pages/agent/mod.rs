@@ -1,11 +1,13 @@
 //! One agent: the frame that its tabs share, its timeline, and ending it.
 
+mod artifacts;
 mod calls;
 mod output;
 
 use maud::{Markup, html};
 use paddock_protocol::agents::{Agent, AgentStatus, AwakeReason};
 
+pub(crate) use artifacts::{artifacts, delete_artifact, open_artifact};
 pub(crate) use calls::{calls, cancel_call, changes, one_call, send_call};
 pub(crate) use output::output;
 
@@ -21,6 +23,7 @@ use crate::visit::Visit;
 enum Tab {
     Calls,
     Changes,
+    Artifacts,
     Timeline,
 }
 
@@ -30,8 +33,8 @@ pub(crate) async fn timeline(visit: Visit) -> Result {
     let rows = html! {
         @for (number, event) in events.iter().enumerate().rev() {
             tr id={ "event-" (number) } {
-                td.hint data-label="Time" { (moment(event.created_at)) }
-                th.tight scope="row" { (words(&event.kind)) }
+                td.hint { (moment(event.created_at)) }
+                th.tight scope="row" { (words(&event.kind).replace("Mcp", "MCP")) }
                 td.rest { div { (sentence(&event.message)) } }
             }
         }
@@ -78,6 +81,7 @@ async fn show(visit: &Visit, agent: &Agent, current: Tab, content: &Markup) -> R
     let entries = [
         ("Calls", link.clone(), Tab::Calls),
         ("Changes", link.join("changes"), Tab::Changes),
+        ("Artifacts", link.join("artifacts"), Tab::Artifacts),
         ("Timeline", link.join("timeline"), Tab::Timeline),
     ];
     let content = html! {
@@ -106,7 +110,7 @@ fn facts(agent: &Agent) -> Markup {
             div { dt { "Started" } dd { (ago(agent.created_at)) } }
             @if let Some(worker) = &agent.worker_id { div { dt { "Worker" } dd.id { (worker) } } }
             @if let Some(awake) = &agent.awake {
-                div { dt { "Keeps it because" } dd {
+                div { dt { "Keeps its worker because" } dd {
                     @match awake.reason {
                         AwakeReason::CallRunning => "a call is running",
                         AwakeReason::BackgroundCall => "a background call is running",
@@ -134,6 +138,6 @@ fn actions(visit: &Visit, agent: &Agent) -> Markup {
             AgentStatus::Idle => (visit.risky_button("Archive", &link.join("archive"), "", "Archive this agent? It gives up its worker.")),
             AgentStatus::Archived => (visit.button("Unarchive", &link.join("unarchive"))),
         }
-        (visit.risky_button("Delete", &link.join("delete"), "", "Delete this agent for good, with its calls and timeline?"))
+        (visit.risky_button("Delete", &link.join("delete"), "", "Delete this agent for good, with its calls, artifacts and timeline?"))
     }
 }
