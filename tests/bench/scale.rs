@@ -66,7 +66,7 @@ async fn connect(hub: &Hub, number: u32) {
     while !head.ends_with(b"\r\n\r\n") {
         assert_ne!(socket.read_buf(&mut head).await.unwrap(), 0, "the hub hung up");
     }
-    let (link, mut frames) = paddock_link::open(socket, Role::Client).await;
+    let (link, mut frames) = paddock_link::open(socket, Role::Client);
     let profile = json!({
         "workerId": format!("idle-{number}"), "instance": paddock_protocol::InstanceId::random(), "name": "idle", "pool": "other",
         "labels": [{"key": "rack", "value": (number % 100).to_string()}], "roots": ["/srv/work"], "repos": [],

@@ -32,8 +32,8 @@ async fn join(mut worker: TcpStream, mut hub: TcpStream, rewrite: &impl Fn(&mut 
     if !pass_head(&mut hub, &mut worker).await?.starts_with(b"HTTP/1.1 101") {
         return copy_bidirectional(&mut worker, &mut hub).await.map(drop);
     }
-    let (to_worker, mut from_worker) = open(worker, Role::Server).await;
-    let (to_hub, mut from_hub) = open(hub, Role::Client).await;
+    let (to_worker, mut from_worker) = open(worker, Role::Server);
+    let (to_hub, mut from_hub) = open(hub, Role::Client);
     let pass = async |from: &mut Receiver, to: Sender| {
         while let Ok(mut frame) = from.next().await {
             rewrite(&mut frame);

@@ -15,8 +15,7 @@ async fn every_frame_comes_once_through_short_stalls_and_a_long_one_is_noticed_i
     for seed in 0..20 {
         let mut random = StdRng::seed_from_u64(seed);
         let ((near, mut from_near), (mut to_far, far)) = (duplex(CHUNK), duplex(CHUNK));
-        let ((sender, _unused), (_, mut receiver)) =
-            (open(near, Role::Client).await, open(far, Role::Server).await);
+        let ((sender, _unused), (_, mut receiver)) = (open(near, Role::Client), open(far, Role::Server));
         let sizes: Vec<_> =
             (0..20).map(|_| random.random_range(0..3) * CHUNK + random.random_range(0..100)).collect();
         let (stop, mut stopped) = tokio::sync::oneshot::channel::<()>();

@@ -23,7 +23,7 @@ pub(super) async fn upgrade(Auth(caller): Auth, mut request: Request) -> Result<
     let upgrade = hyper::upgrade::on(&mut request);
     tokio::spawn(async move {
         if let Ok(socket) = upgrade.await {
-            let (link, frames) = paddock_link::open(TokioIo::new(socket), Role::Server).await;
+            let (link, frames) = paddock_link::open(TokioIo::new(socket), Role::Server);
             caller.serve_link(link, frames).await;
         }
     });

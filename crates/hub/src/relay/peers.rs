@@ -60,13 +60,19 @@ pub(crate) struct Peer {
 struct PeerState {
     link: Option<Sender>,
     streams: HashMap<u64, Arc<Mailbox>>,
+    is_draining: bool,
     is_lost: bool,
 }
 
 impl Peer {
     pub(crate) fn send(&self, frame: Frame) {
-        if let Some(link) = &lock(&self.state).link {
-            link.send(frame);
+        let mut state = lock(&self.state);
+        state.is_draining |= matches!(frame, Frame::Drain(()));
+        match (&state.link, &frame) {
+            // Only a worker that is on its way out waits for this.
+            (Some(link), Frame::Stored(_)) if !state.is_draining => link.send_with_next(frame),
+            (Some(link), _) => link.send(frame),
+            (None, _) => {}
         }
     }
 

@@ -48,5 +48,5 @@ pub(crate) async fn dial(plan: &Plan) -> Result<(Sender, Receiver)> {
     {
         return Err(WorkerError::Blocked("the WebSocket handshake was altered".into()));
     }
-    Ok(paddock_link::open(response.upgrade().await.map_err(ClientError::Broken)?, Role::Client).await)
+    Ok(paddock_link::open(response.upgrade().await.map_err(ClientError::Broken)?, Role::Client))
 }
