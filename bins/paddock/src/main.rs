@@ -112,6 +112,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    paddock_cli::reuse_freed_memory();
     let registry = Registry::built_in();
     paddock_worker::enter(&registry);
     let runs_a_command = exec::is_asked_for();

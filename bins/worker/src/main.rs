@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::flags::{Action, Flags};
 
 fn main() -> ExitCode {
+    paddock_cli::reuse_freed_memory();
     let registry = Registry::built_in();
     paddock_worker::enter(&registry);
     let flags: Flags = paddock_cli::parse_args();

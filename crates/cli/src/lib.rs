@@ -17,6 +17,8 @@ mod seat_flags;
 
 pub use exit::{Exit, Usage, print, report};
 pub use hub_flags::HubFlags;
-pub use process::{bind_management, data_home, log, parse_args, stop_signal, try_parse_args};
+pub use process::{
+    bind_management, data_home, log, parse_args, reuse_freed_memory, stop_signal, try_parse_args,
+};
 #[cfg(feature = "worker")]
 pub use seat_flags::SeatFlags;

@@ -160,6 +160,7 @@ impl Decoder {
             return Err(io::Error::other("a message is too large, or lacks its descriptors"));
         }
         if self.bytes.len() < HEADER_BYTES + length {
+            self.bytes.reserve(HEADER_BYTES + length - self.bytes.len());
             return Ok(None);
         }
         let message = self.bytes.split_to(HEADER_BYTES + length);

@@ -13,7 +13,7 @@ use crate::errands::content;
 use crate::resident::Question;
 use crate::{Call, Result, Tool, lock};
 
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 
 pub(crate) struct DownloadTool;
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use paddock_protocol::link::CHUNK;
 use paddock_sandbox::Pipe;
 use tokio::time::timeout;
 
@@ -45,7 +44,7 @@ impl Pump {
     pub(super) async fn run(&mut self) {
         while let Some(pipe) = &self.pipe {
             self.output.log.room().await;
-            let read = pipe.read(CHUNK);
+            let read = pipe.read();
             if !self.mask.holds_harmless() {
                 let chunk = read.await;
                 self.take(chunk.unwrap_or_default());
@@ -62,7 +61,7 @@ impl Pump {
     pub(super) async fn finish(&mut self) -> Option<Excerpt> {
         let mut owed = self.pipe.as_ref().map_or(0, Pipe::unread);
         while let Some(pipe) = &self.pipe {
-            let chunk = match pipe.try_read(CHUNK) {
+            let chunk = match pipe.try_read() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 chunk => chunk.unwrap_or_default(),
             };

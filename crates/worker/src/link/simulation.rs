@@ -14,11 +14,13 @@ use paddock_protocol::calls::{NewCall, Outcome, Stream};
 use paddock_protocol::link::{CHUNK, CallRef, Frame, Hello, Readiness, SILENCE, Status, VERSIONS, WINDOW};
 use paddock_protocol::{AgentId, CallId, Timestamp, team};
 use paddock_sandbox::Pipe;
-use paddock_store::{Actor, Store};
+use paddock_store::{Actor, Durability, Store};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, DuplexStream, copy, duplex, split};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -62,8 +64,19 @@ async fn calls_run_once_and_their_bytes_come_once_however_links_break() {
 async fn start_hub(path: &std::path::Path) -> Caller {
     let (store, key) = (Store::sqlite(path).await.unwrap(), NewKey::new(team::Role::ServiceAccount));
     let (_, secret) = create_key(&store, key, &Actor::Hub, Timestamp(0)).await.unwrap();
+    tokio::spawn(hold_the_clock_for_the_disk(store.clone()));
     let hub = Hub::start(store, Config::new("http://hub.invalid")).await.unwrap();
     hub.authenticate(&secret).await.unwrap()
+}
+
+/// The fake clock races on while the store's thread syncs, which makes a slow disk look like a silent hub. It stands
+/// still during a blocking task.
+async fn hold_the_clock_for_the_disk(store: Store) {
+    loop {
+        let committed = store.begin().await.unwrap().commit(Durability::Process).await.unwrap();
+        spawn_blocking(|| Handle::current().block_on(committed.synced())).await.unwrap().ok();
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Makes a call that gives back its input, and checks all that comes of it.
@@ -117,10 +130,10 @@ impl Worker {
             *links += 1;
             let ((near, far), caller, lost) = (doomed_wire(random), caller.clone(), CancellationToken::new());
             tokio::spawn(async move {
-                let (link, frames) = open(far, Role::Server).await;
+                let (link, frames) = open(far, Role::Server);
                 caller.serve_link(link, frames).await;
             });
-            let (link, mut frames) = open(near, Role::Client).await;
+            let (link, mut frames) = open(near, Role::Client);
             link.send(Frame::Hello(hello.clone()));
             while let Ok(frame) = frames.next().await {
                 match frame {
@@ -162,7 +175,7 @@ async fn cat(record: Arc<Record>, call: CallRef, uplink: Arc<Uplink>) {
     let (from, log) =
         (Pipe::reader(from.into()).unwrap(), Spool::new(tempfile::tempfile().unwrap()).log(WINDOW * 2));
     let output = record.start_with(Pipe::writer(to.into()).unwrap(), log);
-    while let Some(chunk) = from.read(CHUNK).await.ok().filter(|chunk| !chunk.is_empty()) {
+    while let Some(chunk) = from.read().await.ok().filter(|chunk| !chunk.is_empty()) {
         output.log.append(chunk);
         output.progress.send_modify(|_| {});
     }

@@ -16,6 +16,8 @@ use tokio::time::{Instant, timeout_at};
 use crate::lock;
 
 const BLOCK_BYTES: u64 = 64 << 10;
+/// Most streams end this short. They stay in memory, where they take less than their block would.
+const UNSPOOLED_BYTES: u64 = 512;
 const SEAT_BYTES: u64 = 1 << 30;
 const STALL: Duration = Duration::from_secs(30);
 
@@ -103,10 +105,16 @@ impl Log {
     }
 
     /// Never waits, and so may overshoot a limit by a chunk. If the disk refuses, all before the chunk is dropped.
-    pub(crate) fn append(&self, chunk: Bytes) {
+    pub(crate) fn append(&self, mut chunk: Bytes) {
         let state = &mut *lock(&self.spool.state);
-        let end = state.logs[self.index].end + chunk.len() as u64;
-        if let Err(error) = state.write(&self.spool.file, self.index, &chunk) {
+        let log = &mut state.logs[self.index];
+        let end = log.end + chunk.len() as u64;
+        if (1..=UNSPOOLED_BYTES).contains(&log.end) {
+            (log.end, chunk) = (0, [&log.newest[..], &chunk].concat().into());
+        }
+        if end > UNSPOOLED_BYTES
+            && let Err(error) = state.write(&self.spool.file, self.index, &chunk)
+        {
             tracing::debug!(%error, "could not spool output");
             while state.evict(self.index) {}
             state.logs[self.index].start = end;
@@ -253,10 +261,10 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 12, ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 24, ..Default::default() })]
 
         #[test]
-        fn what_is_kept_reads_back_exactly_and_the_file_stays_bounded(writes in prop::collection::vec((0..3usize, 1..BLOCK_BYTES), 0..40)) {
+        fn what_is_kept_reads_back_exactly_and_the_file_stays_bounded(writes in prop::collection::vec((0..3usize, prop_oneof![1..UNSPOOLED_BYTES, 1..BLOCK_BYTES]), 0..40)) {
             let spool = spool(5);
             let logs = [1, 2, 100].map(|blocks| spool.log(blocks * BLOCK_BYTES));
             for (which, length) in writes {
