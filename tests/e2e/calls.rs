@@ -195,3 +195,23 @@ fn an_agents_waiting_input_is_bounded() {
     agent.post("/calls/0/cancel", json!({})).is(200);
     send(10).is(202);
 }
+
+#[test]
+fn a_call_and_its_cancel_are_audited_once_however_often_they_are_sent() {
+    let hub = Hub::on(BACKEND, &[]);
+    let (_worker, agent) = hub.seat(&[]);
+    agent.sh("true");
+    for _ in 0..2 {
+        agent.begin("slow", json!({"command": "sleep 300"}));
+        agent.post("/calls/slow/cancel", json!({})).is(200);
+    }
+    let (log, worker) =
+        (hub.key("admin").get("/v1/team/audit?target=slow").is(200), &agent.get("")["workerId"]);
+    let entries: Vec<_> = log["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| json!([entry["action"], entry["workerId"]]))
+        .collect();
+    assert_eq!(entries, [json!(["call.cancelled", worker]), json!(["call.made", worker])]);
+}

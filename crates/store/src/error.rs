@@ -43,9 +43,6 @@ pub enum StoreError {
         "the disk of the hub's store is full; nothing was changed, and it works again once there is room"
     )]
     Full,
-    /// Only SQLite can be copied.
-    #[error("back PostgreSQL up with `pg_dump`, and keep the hub's encryption key with the dump")]
-    NotCopyable,
     /// A backup can be restored only into a new store.
     #[error("the store is not empty; restore into a new --data-dir, or a new database")]
     NotEmpty,

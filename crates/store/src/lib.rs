@@ -39,7 +39,6 @@ pub use record::Record;
 pub use session::Session;
 pub use tables::*;
 
-use paddock_protocol::calls::Outcome;
 use postgres::Postgres;
 use sqlite::Sqlite;
 
@@ -76,21 +75,6 @@ impl Store {
     /// A handle that begins no transaction once the leader's term is another.
     pub fn fenced(&self, term: i64) -> Self {
         Self(self.0.clone(), Some(term))
-    }
-
-    /// Writes all that is committed to a new file. Others can go on writing meanwhile.
-    ///
-    /// In the copy, calls that have not ended are `unknown`: they may run before it is restored.
-    pub async fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
-        let Backend::Sqlite(_) = self.0 else { return Err(StoreError::NotCopyable) };
-        let (mut session, path) = (self.read().await?, path.display().to_string());
-        let unknown =
-            Json(Outcome::unknown("The hub was restored from a backup that was made before the call ended"));
-        session.execute("VACUUM INTO $1", &[&path]).await?;
-        session.execute("ATTACH $1 AS backup", &[&path]).await?;
-        let sql = "UPDATE backup.calls SET status = 'unknown', body = $1, deadline = NULL, ended_at = created_at WHERE status IN ('queued', 'running')";
-        let ended = session.execute(sql, &[&unknown]).await;
-        session.execute("DETACH backup", &[]).await.and(ended)
     }
 
     /// A session for reading. Drop it before you ask for another: SQLite has one connection.

@@ -29,31 +29,19 @@ pub(crate) type Params<'a> = &'a [&'a dyn Bind];
 impl Session {
     /// Adds `record`, or replaces the row that has its key.
     pub async fn save<R: Record>(&mut self, record: &R) -> Result<(), StoreError> {
-        let places: Vec<_> = (1..=R::COLUMNS.len()).map(|place| format!("${place}")).collect();
-        let updates: Vec<_> =
-            R::COLUMNS[1..].iter().map(|column| format!("{column} = excluded.{column}")).collect();
-        let sql = format!(
-            "INSERT INTO {} ({}) VALUES ({}) ON CONFLICT ({}) DO UPDATE SET {}",
-            R::TABLE,
-            R::COLUMNS.join(", "),
-            places.join(", "),
-            R::COLUMNS[0],
-            updates.join(", "),
-        );
-        self.statement(&sql, record.values()).await.map(drop)
+        self.statement(&R::statements().save, record.values()).await.map(drop)
     }
 
     /// Removes the row that has `record`'s key.
     pub async fn delete<R: Record>(&mut self, record: &R) -> Result<(), StoreError> {
         let mut key = record.values();
         key.truncate(1);
-        self.statement(&format!("DELETE FROM {} WHERE {} = $1", R::TABLE, R::COLUMNS[0]), key).await.map(drop)
+        self.statement(&R::statements().delete, key).await.map(drop)
     }
 
     /// The highest key in a numbered table, or 0.
     pub async fn last_number<R: Record>(&mut self) -> Result<i64, StoreError> {
-        let sql = format!("SELECT MAX({}) FROM {}", R::COLUMNS[0], R::TABLE);
-        Ok(self.scalar::<Option<i64>>(&sql, &[]).await?.flatten().unwrap_or(0))
+        Ok(self.scalar::<Option<i64>>(&R::statements().last_number, &[]).await?.flatten().unwrap_or(0))
     }
 
     /// The key for the next row of a numbered table.
@@ -66,7 +54,7 @@ impl Session {
         clauses: &str,
         params: Params<'_>,
     ) -> Result<Vec<R>, StoreError> {
-        let sql = format!("SELECT {} FROM {} {clauses}", R::COLUMNS.join(", "), R::TABLE);
+        let sql = [&R::statements().select, clauses].concat();
         self.rows(&sql, params).await?.into_iter().map(R::read).collect()
     }
 

@@ -21,8 +21,10 @@ use crate::{Durability, StoreError};
 /// How long to wait for another process, such as `paddock keys create`, to finish its write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// After this many commits the log is copied back, so that a commit rarely has to do it.
-const COMMITS_PER_CHECKPOINT: u64 = 500;
+/// After about this much the log is copied back, so that a commit rarely has to do it.
+const BYTES_PER_CHECKPOINT: usize = 8 << 20;
+/// What a commit adds to the log besides its text.
+const BYTES_PER_COMMIT: usize = 16 << 10;
 
 /// How many durable commits are on disk. After one failure nothing more can be promised.
 type Synced = Result<u64, Arc<io::Error>>;
@@ -32,7 +34,8 @@ pub(crate) struct Sqlite(Arc<Mutex<Database>>);
 
 struct Database {
     connection: rusqlite::Connection,
-    commits: u64,
+    /// Since the last checkpoint.
+    logged_bytes: usize,
     durable_commits: u64,
     to_sync: mpsc::Sender<u64>,
     to_checkpoint: mpsc::SyncSender<()>,
@@ -83,7 +86,7 @@ impl Database {
         thread::Builder::new()
             .name("store-checkpoint".into())
             .spawn(move || checkpoint(&second, &requests))?;
-        Ok(Self { connection, commits: 0, durable_commits: 0, to_sync, to_checkpoint, synced })
+        Ok(Self { connection, logged_bytes: 0, durable_commits: 0, to_sync, to_checkpoint, synced })
     }
 }
 
@@ -91,14 +94,23 @@ pub(crate) struct Connection(OwnedMutexGuard<Database>);
 
 impl Connection {
     pub(crate) fn run(&mut self, sql: &str, values: &[Value<'_>]) -> rusqlite::Result<Vec<Row>> {
-        // SQLite numbers `$n` by first use, and `?n` by n.
-        let mut statement = self.0.connection.prepare_cached(&sql.replace('$', "?"))?;
+        let Database { connection, logged_bytes, .. } = &mut *self.0;
+        let mut statement = connection.prepare_cached(sql)?;
         let columns = statement.column_count();
-        let params = rusqlite::params_from_iter(values.iter().map(|value| match value {
-            Value::Integer(Some(integer)) => ValueRef::Integer(*integer),
-            Value::Text(Some(text)) => ValueRef::Text(text.as_bytes()),
-            Value::Integer(None) | Value::Text(None) => ValueRef::Null,
-        }));
+        for index in 1..=statement.parameter_count() {
+            // To SQLite `$n` is a name, and its index is the order of first use.
+            let number = statement.parameter_name(index).and_then(|name| name[1..].parse::<usize>().ok());
+            let value = match number.and_then(|number| values.get(number - 1)) {
+                Some(Value::Integer(Some(integer))) => ValueRef::Integer(*integer),
+                Some(Value::Text(Some(text))) => {
+                    *logged_bytes += text.len();
+                    ValueRef::Text(text.as_bytes())
+                }
+                Some(Value::Integer(None) | Value::Text(None)) => ValueRef::Null,
+                None => return Err(rusqlite::Error::InvalidParameterCount(values.len(), index)),
+            };
+            statement.raw_bind_parameter(index, value)?;
+        }
         let read = |row: &rusqlite::Row<'_>| {
             let cells = (0..columns).map(|index| match row.get_ref(index)? {
                 ValueRef::Integer(integer) => Ok(Value::Integer(Some(integer))),
@@ -106,7 +118,7 @@ impl Connection {
             });
             Ok(Row(cells.collect::<rusqlite::Result<Vec<_>>>()?.into_iter()))
         };
-        statement.query_map(params, read)?.collect()
+        statement.raw_query().mapped(read).collect()
     }
 
     pub(crate) fn define(&mut self, schema: &str) -> Result<(), StoreError> {
@@ -118,8 +130,9 @@ impl Connection {
     pub(crate) fn commit(&mut self, durability: Durability) -> Result<Ticket, StoreError> {
         self.run("COMMIT", &[]).map_err(StoreError::statement)?;
         let database = &mut *self.0;
-        database.commits += 1;
-        if database.commits.is_multiple_of(COMMITS_PER_CHECKPOINT) {
+        database.logged_bytes += BYTES_PER_COMMIT;
+        if database.logged_bytes >= BYTES_PER_CHECKPOINT {
+            database.logged_bytes = 0;
             database.to_checkpoint.try_send(()).ok();
         }
         if durability == Durability::Disk {

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use paddock_credentials::digest;
 use paddock_protocol::agents::{AgentStatus, Page, PageQuery};
+use paddock_protocol::audit::Action;
 use paddock_protocol::calls::{Call, CallError, CallStatus, NewCall, Notice, Outcome};
 use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_unlisted};
 use paddock_protocol::{AgentId, CallId, json};
-use paddock_store::{CallRow, Session};
+use paddock_store::{CallRow, Deed, Session};
 use tokio::time::timeout;
 
 pub use files::{FileDownload, FileUpload};
@@ -95,6 +96,9 @@ impl Caller {
     pub async fn cancel_call(&self, agent: &AgentId, id: &CallId) -> Result<Call> {
         let mut change = self.change().await?;
         let row = self.own_call(&mut change.store, agent, id).await?;
+        if !row.status.is_final() && !row.is_cancelled {
+            self.record_on_call(&mut change, &row, Deed::new(Action::CallCancelled)).await?;
+        }
         change.cancel_call(row).await?;
         change.commit().await?;
         self.get_call(agent, id, Duration::ZERO).await
@@ -114,7 +118,7 @@ impl Caller {
         if new.tool.is_empty() || new.tool.len() > 200 || new.tool.contains(char::is_control) {
             return Err(HubError::invalid("`tool` must be a name of 1 to 200 bytes"));
         }
-        let id = new.call_id.unwrap_or_else(CallId::random);
+        let (may_be_known, id) = (new.call_id.is_some(), new.call_id.unwrap_or_else(CallId::random));
         // Objects are written with sorted keys, so the digest does not depend on the caller's order.
         let body = new.input.to_string();
         let digest = digest(&body);
@@ -126,7 +130,7 @@ impl Caller {
 
         let mut change = self.change().await?;
         let mut agent = self.own_agent(&mut change.store, agent).await?;
-        if let Some(earlier) = change.store.call(&agent.id, &id).await? {
+        if may_be_known && let Some(earlier) = change.store.call(&agent.id, &id).await? {
             if earlier.tool != new.tool || earlier.digest != digest {
                 let message =
                     format!("call `{id}` exists with another tool or input; a new call needs a new `callId`");
@@ -154,14 +158,17 @@ impl Caller {
             deadline: None,
             body: String::new(),
         };
-        if let (Err(invalid), AgentStatus::Active | AgentStatus::Idle) = (checked, agent.status) {
+        let worker = if let (Err(invalid), AgentStatus::Active | AgentStatus::Idle) = (checked, agent.status)
+        {
             change.end_call(row.clone(), invalid.into()).await?;
+            None
         } else {
             if agent.status != AgentStatus::Active {
                 agent = change.open_run(agent, &EnvVars::default()).await?;
             }
-            change.dispatch(&mut agent, vec![CallRow { body, ..row.clone() }]).await?;
-        }
+            change.dispatch(&mut agent, vec![CallRow { body, ..row.clone() }]).await?
+        };
+        change.record_call(Some(self), &agent, worker.as_ref(), (&row, &new.input)).await?;
         change.commit().await?;
         Ok((watch, Submitted::New(row)))
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use paddock_protocol::agents::AgentStatus;
 use paddock_protocol::calls::{Call, CallStatus, Outcome};
-use paddock_protocol::link::{CallRef, Frame, Readiness, Start};
+use paddock_protocol::link::{CallRef, Frame, Start};
 use paddock_protocol::tools::is_read_only;
-use paddock_protocol::{CallId, ClaimId, json};
-use paddock_store::{AgentRow, CallRow, ClaimRow, ClaimState, Presence, WorkerRow};
+use paddock_protocol::{CallId, ClaimId, WorkerId, json};
+use paddock_store::{AgentRow, CallRow, ClaimRow, Presence, WorkerRow};
 
 use crate::Result;
 use crate::change::{Change, Effect};
@@ -19,35 +19,39 @@ use crate::change::{Change, Effect};
 const TURN_SLACK: Duration = Duration::from_millis(200);
 
 impl Change {
-    /// Stores queued calls, and sends them if the agent has a seat that takes calls.
-    pub(crate) async fn dispatch(&mut self, agent: &mut AgentRow, calls: Vec<CallRow>) -> Result<()> {
-        let seat = self.open_seat(agent).await?;
+    /// Stores queued calls, and sends them if the agent has a seat that takes calls. Gives the worker that they went to.
+    pub(crate) async fn dispatch(
+        &mut self,
+        agent: &mut AgentRow,
+        calls: Vec<CallRow>,
+    ) -> Result<Option<WorkerId>> {
+        let seat = self.store.open_seat(&agent.id).await?;
         if seat.is_some() && agent.owes_reset_notice && !calls.is_empty() {
             agent.owes_reset_notice = false;
             self.save(agent).await?;
             for call in calls {
                 self.end_call(call, Outcome::workspace_reset()).await?;
             }
-            return Ok(());
+            return Ok(None);
         }
         for mut call in calls {
-            if let Some((claim, worker)) = &seat {
+            if let Some(seat) = &seat {
                 call.status = CallStatus::Running;
-                (call.claim_id, call.instance) = (Some(claim.id.clone()), Some(worker.instance.clone()));
+                (call.claim_id, call.instance) = (Some(seat.claim.clone()), Some(seat.instance.clone()));
                 self.then(Effect::CallChanged(agent.id.clone(), call.id.clone()));
             }
             self.store.save(&call).await?;
-            if let Some((claim, _)) = &seat {
-                self.send_call(agent, claim, call);
+            if let Some(seat) = &seat {
+                self.send(&seat.worker, order(agent, &seat.claim, call));
             }
         }
-        Ok(())
+        Ok(seat.map(|seat| seat.worker))
     }
 
     /// Sends a seat's running calls again after a reconnect. The worker knows which it has seen.
     pub(super) async fn resend_calls(&mut self, agent: &AgentRow, claim: &ClaimRow) -> Result<()> {
         for call in self.running_calls(claim).await? {
-            self.send_call(agent, claim, call);
+            self.send(&claim.worker_id, order(agent, &claim.id, call));
         }
         Ok(())
     }
@@ -155,14 +159,6 @@ impl Change {
         }
     }
 
-    async fn open_seat(&mut self, agent: &AgentRow) -> Result<Option<(ClaimRow, WorkerRow)>> {
-        let claim = self.store.claim_of(&agent.id).await?;
-        let Some(claim) = claim.filter(|claim| claim.state == ClaimState::Seated) else { return Ok(None) };
-        let worker = self.worker(&claim.worker_id).await?;
-        let takes_calls = worker.presence == Presence::Connected && worker.readiness != Readiness::Draining;
-        Ok(takes_calls.then_some((claim, worker)))
-    }
-
     async fn running_calls(&mut self, claim: &ClaimRow) -> Result<Vec<CallRow>> {
         let mut calls = self.store.live_calls(&claim.agent_id).await?;
         calls.retain(|call| call.claim_id.as_ref() == Some(&claim.id));
@@ -176,23 +172,21 @@ impl Change {
         }
         Ok(())
     }
+}
 
-    fn send_call(&mut self, agent: &AgentRow, claim: &ClaimRow, call: CallRow) {
-        let reference = reference(&claim.id, &call.id);
-        // A cancel for a call that the worker never got makes it report that call as cancelled.
-        let frame = if call.is_cancelled {
-            Frame::Cancel(reference)
-        } else {
-            Frame::Start(Start {
-                call: reference,
-                tool: call.tool,
-                input: call.body,
-                announce: call.is_background,
-                run: agent.run_id.to_string(),
-            })
-        };
-        self.send(&claim.worker_id, frame);
+fn order(agent: &AgentRow, claim: &ClaimId, call: CallRow) -> Frame {
+    let reference = reference(claim, &call.id);
+    // A cancel for a call that the worker never got makes it report that call as cancelled.
+    if call.is_cancelled {
+        return Frame::Cancel(reference);
     }
+    Frame::Start(Start {
+        call: reference,
+        tool: call.tool,
+        input: call.body,
+        announce: call.is_background,
+        run: agent.run_id.to_string(),
+    })
 }
 
 fn reference(claim: &ClaimId, call: &CallId) -> CallRef {

@@ -1,7 +1,8 @@
 //! Calls. A row is committed before its call is sent, and its id is kept for the agent's life.
 
 use paddock_protocol::calls::{Approval, CallStatus, Outcome};
-use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, PrincipalId, Timestamp};
+use paddock_protocol::link::Readiness;
+use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, PrincipalId, Timestamp, WorkerId};
 
 use super::{Filter, Range, due};
 use crate::record::record;
@@ -47,7 +48,32 @@ record! {
     }
 }
 
+/// Where an agent's calls go.
+#[derive(Clone, Debug)]
+pub struct OpenSeat {
+    /// The agent's claim.
+    pub claim: ClaimId,
+    /// Its worker.
+    pub worker: WorkerId,
+    /// That worker's process.
+    pub instance: InstanceId,
+}
+
 impl Session {
+    /// An agent's seat, if its worker is connected and takes calls.
+    pub async fn open_seat(&mut self, agent: &AgentId) -> Result<Option<OpenSeat>, StoreError> {
+        let sql = "SELECT claims.id, workers.id, instance FROM claims JOIN workers ON workers.id = worker_id
+                   WHERE agent_id = $1 AND state = 'seated' AND presence = 'connected' AND readiness <> $2";
+        let Some(mut row) = self.rows(sql, &[agent, &Readiness::Draining]).await?.pop() else {
+            return Ok(None);
+        };
+        Ok(Some(OpenSeat {
+            claim: row.take("claims.id")?,
+            worker: row.take("workers.id")?,
+            instance: row.take("workers.instance")?,
+        }))
+    }
+
     /// One call.
     pub async fn call(&mut self, agent: &AgentId, id: &CallId) -> Result<Option<CallRow>, StoreError> {
         self.one("WHERE agent_id = $1 AND id = $2", &[agent, id]).await
