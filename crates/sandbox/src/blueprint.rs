@@ -16,6 +16,8 @@ pub struct Blueprint {
     pub policy: Policy,
     /// An empty directory of the host's, for the sandbox's own use. With namespaces it holds `/tmp`.
     pub scratch: PathBuf,
+    /// A writable directory for short-lived files. With namespaces they stay in memory.
+    pub transient: PathBuf,
     /// Cuts the network off, and listens on these loopback ports inside for the host to serve. Needs namespaces.
     pub gates: Option<Vec<u16>>,
     /// The control groups that commands join. The keeper removes them at the end.

@@ -10,7 +10,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::unistd::{chdir, pivot_root};
 
 use crate::error::{During, Result};
-use crate::{Access, Policy, sys};
+use crate::{Access, Blueprint, Policy, sys};
 
 /// Programs hard-code these, so a seat gets its own.
 pub(super) const PRIVATE_TEMP: &[&str] = &["/tmp", "/var/tmp"];
@@ -42,9 +42,10 @@ enum Part {
     },
 }
 
-pub(super) fn replace_root(policy: &Policy, scratch: &Path) -> Result<()> {
+pub(super) fn replace_root(Blueprint { policy, scratch, transient, .. }: &Blueprint) -> Result<()> {
     let root = scratch.join("root");
-    let plan = plan(policy, scratch).during("plan the sandbox's file tree")?;
+    let mut plan = plan(policy, scratch).during("plan the sandbox's file tree")?;
+    plan.insert(transient.clone(), Part::Fresh { kind: "tmpfs", options: "mode=700,size=256m" });
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).during("make mounts private")?;
 
     let inside = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
@@ -72,14 +73,16 @@ fn plan(policy: &Policy, scratch: &Path) -> io::Result<Plan> {
             .filter(|other| other.real != grant.real)
             .map(|other| other.access)
             .max();
-        let is_writable = policy.allows(&grant.real, Access::Write);
+        let is_writable = policy.grants_over(&grant.real).any(|over| over.access == Access::Write);
         let is_in_temp = PRIVATE_TEMP.iter().any(|dir| grant.real.starts_with(dir));
         if above.is_none_or(|above| (above == Access::Write) != is_writable)
             || is_in_temp && above < Some(Access::Write)
         {
             plan.insert(grant.real.clone(), Part::Bind { from: grant.real.clone(), is_writable });
         }
-        add_links(&grant.named, &mut plan, 0);
+        if grant.named != grant.real {
+            add_links(&grant.named, &mut plan, 0);
+        }
     }
     hide(policy, scratch, &mut plan)?;
     seal_temp_parents(policy, &mut plan);
@@ -98,8 +101,8 @@ fn plan(policy: &Policy, scratch: &Path) -> io::Result<Plan> {
 /// Adds the symbolic links that lead from a path as it was named to the real one.
 fn add_links(path: &Path, plan: &mut Plan, depth: u8) {
     for step in path.ancestors().filter(|_| depth < 8) {
-        if let (Ok(target), Some(Ok(dir)), Some(name)) =
-            (fs::read_link(step), step.parent().map(Path::canonicalize), step.file_name())
+        if let Ok(target) = fs::read_link(step)
+            && let (Some(Ok(dir)), Some(name)) = (step.parent().map(Path::canonicalize), step.file_name())
         {
             add_links(&dir.join(&target), plan, depth + 1);
             plan.insert(dir.join(name), Part::Link(target));

@@ -34,5 +34,5 @@ pub(crate) fn enter_inner(blueprint: &Blueprint) -> Result<()> {
         unshare(CloneFlags::CLONE_NEWNET).during("create a network namespace")?;
         sys::bring_loopback_up().during("bring up the loopback interface")?;
     }
-    super::mounts::replace_root(&blueprint.policy, &blueprint.scratch)
+    super::mounts::replace_root(blueprint)
 }

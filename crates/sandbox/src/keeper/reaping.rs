@@ -21,6 +21,7 @@ use crate::process::table;
 
 /// A process that is stuck in the kernel cannot be waited for without end.
 const END_TIMEOUT: Duration = Duration::from_secs(10);
+const CHILD_END_MILLISECONDS: u8 = 50;
 
 /// Makes the keeper unable to signal anything but its own descendants. Returns whether that is seen to hold.
 pub(super) fn fence_signals() -> Result<bool> {
@@ -35,6 +36,9 @@ pub(super) fn keep(lifeline: &BlockingChannel, child: Pid, is_fenced: bool, cgro
         while !reap().any(|pid| pid == child) {
             let mut fds = [lifeline.as_fd(), exits.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             if poll(&mut fds, PollTimeout::NONE).is_ok() && fds[0].any() == Some(true) {
+                // With namespaces that ends everything, and spares a search of all of the host's processes.
+                kill(child, Signal::SIGKILL).ok();
+                poll(&mut fds[1..], CHILD_END_MILLISECONDS).ok();
                 break;
             }
             exits.read_signal().ok();
@@ -62,15 +66,15 @@ fn end_descendants(is_fenced: bool) {
     }
     let (keeper, deadline) = (getpid(), Instant::now() + END_TIMEOUT);
     while Instant::now() < deadline {
+        reap().count();
+        if waitpid(None, Some(WaitPidFlag::WNOHANG)) == Err(Errno::ECHILD) {
+            return;
+        }
         // The children of whatever is killed here become the keeper's, and are met in the next round.
         for child in table::pids().filter_map(table::status).filter(|status| status.parent == keeper) {
             kill(child.pid, Signal::SIGKILL).ok();
         }
         sleep(Duration::from_micros(500));
-        reap().count();
-        if waitpid(None, Some(WaitPidFlag::WNOHANG)) == Err(Errno::ECHILD) {
-            return;
-        }
     }
 }
 

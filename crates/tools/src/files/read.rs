@@ -23,24 +23,24 @@ impl Tool for ReadFileTool {
 
     async fn run(&self, input: ReadFile, call: &Call) -> Result<FileContent> {
         let target = Target::new(call, &input.path)?;
-        blocking(move || {
-            let (file, metadata) = target.open()?;
-            let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
-            let content = match image_type(reader.fill_buf().map_err(|error| target.cannot_read(&error))?) {
-                Some(_) if metadata.len() > MAX_IMAGE_BYTES => {
-                    Err(target.too_large(MAX_IMAGE_BYTES, USE_FILES))
-                }
-                Some(mime_type) => read_image(&target, reader, mime_type),
-                None => read_text(
-                    &target,
-                    reader,
-                    Lines::new(input.offset.unwrap_or(1), input.limit.unwrap_or(u64::MAX)),
-                ),
-            };
-            content.inspect(|_| remind(&target))
-        })
-        .await
+        let lines = Lines::new(input.offset.unwrap_or(1), input.limit.unwrap_or(u64::MAX));
+        // Going to another thread and back takes longer than such a read. Asking a hook would block this one.
+        if !call.gates().reads && call.seat().disk.as_ref().is_some_and(|disk| disk.has_small(&target.path)) {
+            return read(&target, lines);
+        }
+        blocking(move || read(&target, lines)).await
     }
+}
+
+fn read(target: &Target, lines: Lines) -> Result<FileContent> {
+    let (file, metadata) = target.open()?;
+    let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
+    let content = match image_type(reader.fill_buf().map_err(|error| target.cannot_read(&error))?) {
+        Some(_) if metadata.len() > MAX_IMAGE_BYTES => Err(target.too_large(MAX_IMAGE_BYTES, USE_FILES)),
+        Some(mime_type) => read_image(target, reader, mime_type),
+        None => read_text(target, reader, lines),
+    };
+    content.inspect(|_| remind(target))
 }
 
 fn image_type(start: &[u8]) -> Option<&'static str> {

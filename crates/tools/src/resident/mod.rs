@@ -22,7 +22,7 @@ use tokio::sync::oneshot;
 pub use messages::*;
 
 use crate::call::failed;
-use crate::files::ExclusionCache;
+use crate::files::{ExclusionCache, LocalDisk};
 use crate::rules::Reminders;
 use crate::shell::{Jobs, Shells};
 use crate::{Call, CallError, ErrorCode, Registry, Result, lock};
@@ -41,6 +41,7 @@ pub fn run(resident: Resident, registry: Registry) -> io::Result<()> {
 /// What a seat's calls share.
 pub(crate) struct Seat {
     pub(crate) roots: Vec<PathBuf>,
+    pub(crate) disk: Option<LocalDisk>,
     pub(crate) home: PathBuf,
     pub(crate) launcher: Launcher,
     pub(crate) shells: Shells,
@@ -83,7 +84,9 @@ async fn serve(resident: Resident, registry: Arc<Registry>) -> io::Result<()> {
     let shells = prepare(&setup, &launcher).await;
     to_worker.send(&shells.as_ref().map(drop), &[]).await?;
     let Ok(shells) = shells else { return Ok(()) };
+    let shells = shells.await;
     let seat = Arc::new(Seat {
+        disk: LocalDisk::under(&setup.roots[0]),
         roots: setup.roots,
         home: setup.home,
         launcher,
@@ -117,7 +120,7 @@ async fn serve(resident: Resident, registry: Arc<Registry>) -> io::Result<()> {
     }
 }
 
-async fn prepare(setup: &Setup, launcher: &Launcher) -> Result<Shells, String> {
+async fn prepare(setup: &Setup, launcher: &Launcher) -> Result<impl Future<Output = Shells> + use<>, String> {
     // Root has no capabilities in here, so it may lose what it could do outside.
     if let Some(root) = setup
         .roots

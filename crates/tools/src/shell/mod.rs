@@ -3,6 +3,7 @@
 mod bash;
 mod exports;
 mod jobs;
+mod plain;
 mod shells;
 mod state;
 
@@ -17,6 +18,7 @@ pub(crate) use jobs::{Jobs, ProcessTool};
 pub(crate) use shells::Shells;
 
 use self::bash::Input;
+use self::plain::is_plain;
 use crate::call::failed;
 use crate::{Call, Result, Tool};
 
@@ -55,9 +57,13 @@ impl Tool for ShellTool {
             Some(milliseconds) => (milliseconds > 0).then(|| Duration::from_millis(milliseconds)),
         };
         let run = async {
-            bash.begin(&shell.command).await;
+            if is_plain(&shell.command, &start) {
+                bash.begin_without_saving(&shell.command).await;
+            } else {
+                bash.begin(&shell.command).await;
+            }
             call.attach(streams).await?;
-            shells.restock();
+            shells.replace_spare();
             bash.process.wait().await.map_err(failed("wait for the command"))
         };
         let timed_out = tokio::select! {

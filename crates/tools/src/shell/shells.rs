@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use paddock_protocol::tools::Shell;
 use paddock_protocol::tools::errands::Program;
-use paddock_sandbox::{Access, Child};
+use paddock_sandbox::{Access, Child, Launcher};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::bash::{Bash, Input, Recipe};
@@ -19,8 +20,10 @@ use crate::call::{Streams, failed};
 use crate::resident::{Attempt, Setup};
 use crate::{Call, CallError, ErrorCode, Result, lock};
 
-/// With two, one is ready while the next starts.
+/// With two, one is ready while the next starts. Until its first command a seat has one.
 const SPARES: usize = 2;
+/// A short call is over by then, and so does not share the machine with a bash that is starting.
+const RESTOCK_DELAY: Duration = Duration::from_millis(1);
 const PROFILE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -31,18 +34,24 @@ struct Shared {
     /// The variables that no call has changed.
     pristine: Mutex<BTreeMap<OsString, OsString>>,
     stock: Mutex<Stock>,
+    /// Cuts the delay short when calls come in a row.
+    hurry: Notify,
 }
 
 struct Stock {
     state: Arc<State>,
     /// Started in `state`, oldest first.
     spares: VecDeque<(Bash, Streams)>,
+    wanted: usize,
     is_restocking: bool,
 }
 
 impl Shells {
-    /// Finds bash, and reads the login profile once for the whole seat.
-    pub(crate) async fn start(setup: &Setup, launcher: paddock_sandbox::Launcher) -> Result<Self> {
+    /// Finds bash and starts it, which shows that commands can run. It goes on to read the login profile, once for the seat.
+    pub(crate) async fn start(
+        setup: &Setup,
+        launcher: Launcher,
+    ) -> Result<impl Future<Output = Self> + use<>> {
         let given = State { cwd: setup.roots[0].clone(), variables: setup.env.iter().cloned().collect() };
         let program = search_path(&given)
             .chain(["/bin".into()])
@@ -51,14 +60,18 @@ impl Shells {
         let program =
             program.ok_or_else(|| CallError::tool("there is no `bash` on the seat's PATH; install it"))?;
         let recipe = Recipe { launcher, program, state_dir: setup.state_dir.clone() };
-        let state = Arc::new(log_in(&recipe, given).await?);
-        let shells = Self(Arc::new(Shared {
-            recipe,
-            pristine: state.variables.clone().into(),
-            stock: Mutex::new(Stock { state, spares: VecDeque::new(), is_restocking: false }),
-        }));
-        shells.restock();
-        Ok(shells)
+        let login = recipe.start("-lc", &given, Input::Empty).await.map_err(failed("start bash"))?;
+        Ok(async move {
+            let state = Arc::new(log_in(login, given).await);
+            let shells = Self(Arc::new(Shared {
+                recipe,
+                pristine: state.variables.clone().into(),
+                stock: Mutex::new(Stock { state, spares: VecDeque::new(), wanted: 1, is_restocking: false }),
+                hurry: Notify::new(),
+            }));
+            shells.restock();
+            shells
+        })
     }
 
     /// Starts a hook or an MCP server, which nothing that the agent has exported may reach.
@@ -156,12 +169,25 @@ impl Shells {
     }
 
     /// Starts spares in the background until there are enough.
-    pub(super) fn restock(&self) {
+    fn restock(&self) {
+        self.restock_after(Duration::ZERO);
+    }
+
+    /// Replaces the spare of a call that has just begun.
+    pub(super) fn replace_spare(&self) {
+        lock(&self.0.stock).wanted = SPARES;
+        self.restock_after(RESTOCK_DELAY);
+    }
+
+    fn restock_after(&self, delay: Duration) {
         if std::mem::replace(&mut lock(&self.0.stock).is_restocking, true) {
-            return;
+            return self.0.hurry.notify_waiters();
         }
         let shells = self.clone();
         tokio::spawn(async move {
+            if !delay.is_zero() {
+                timeout(delay, shells.0.hurry.notified()).await.ok();
+            }
             // If one cannot be started, the next call tries for itself and reports why.
             while let Some(state) = shells.state_that_lacks_spares()
                 && let Ok(spare) = shells.0.recipe.start("-c", &state, Input::Empty).await
@@ -179,7 +205,7 @@ impl Shells {
         let stock = lock(&self.0.stock);
         // Bash runs the file that BASH_ENV names as it starts, which must not happen ahead of a call.
         let is_wanted =
-            stock.spares.len() < SPARES && !stock.state.variables.contains_key(OsStr::new("BASH_ENV"));
+            stock.spares.len() < stock.wanted && !stock.state.variables.contains_key(OsStr::new("BASH_ENV"));
         is_wanted.then(|| Arc::clone(&stock.state))
     }
 
@@ -201,12 +227,10 @@ impl Shells {
 }
 
 /// Adds what the system's login profile exports. What the worker set on purpose wins, and leads on PATH.
-async fn log_in(recipe: &Recipe, given: State) -> Result<State> {
-    let (mut bash, _streams) =
-        recipe.start("-lc", &given, Input::Empty).await.map_err(failed("start bash"))?;
+async fn log_in((mut bash, _streams): (Bash, Streams), given: State) -> State {
     bash.begin("").await;
     if timeout(PROFILE_TIMEOUT, bash.process.wait()).await.is_err() {
-        return Ok(given);
+        return given;
     }
     let mut state = bash.final_state(&given);
     let mut path: Vec<_> = search_path(&given).collect();
@@ -215,7 +239,7 @@ async fn log_in(recipe: &Recipe, given: State) -> Result<State> {
     state.cwd = given.cwd;
     state.variables.extend(given.variables);
     state.variables.extend(join_paths(path).ok().map(|path| (OsString::from("PATH"), path)));
-    Ok(state)
+    state
 }
 
 fn search_path(state: &State) -> impl Iterator<Item = PathBuf> {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::{Command, Stdio};
 
 use super::{Draft, redact};
-use crate::Login;
+use crate::{Config, Login};
 
 const KEPT_SECTIONS: &[&str] = &[
     "advice",
@@ -63,11 +63,10 @@ const DROPPED_NAMES: &[&str] = &[
 ];
 
 impl Draft<'_> {
-    pub(super) fn copy_git_settings(&mut self) {
+    pub(super) fn copy_git_settings(&mut self, listing: &str) {
         let config = self.config;
         let mut excludes = config.place("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/ignore"));
         let mut text = String::new();
-        let listing = self.global_git_settings();
         for (key, value) in
             listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")))
         {
@@ -106,17 +105,14 @@ impl Draft<'_> {
             excludes.and_then(|file| std::fs::read(file).ok()).map(|bytes| (".config/git/ignore", bytes)),
         );
     }
+}
 
-    /// Git itself resolves the includes, as it would in the first root. Listing settings runs nothing.
-    fn global_git_settings(&self) -> String {
-        let mut git = Command::new("git");
-        git.args(["config", "--global", "--includes", "--list", "--null"])
-            .env_clear()
-            .envs(&self.config.environment);
-        let listed =
-            git.current_dir(&self.config.roots[0]).stdin(Stdio::null()).stderr(Stdio::null()).output();
-        listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
-    }
+/// Git itself resolves the includes, as it would in the first root. Listing settings runs nothing.
+pub(super) fn list_global(config: &Config) -> String {
+    let mut git = Command::new("git");
+    git.args(["config", "--global", "--includes", "--list", "--null"]).env_clear().envs(&config.environment);
+    let listed = git.current_dir(&config.roots[0]).stdin(Stdio::null()).stderr(Stdio::null()).output();
+    listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
 }
 
 /// One setting in the syntax of git's config files.

@@ -64,9 +64,13 @@ impl Plan {
         paths::check(&mut config)?;
         trust::add_authorities(&mut config)?;
         let clone_dir = abilities::check(&mut config)?;
+        let (policy, git_settings) = std::thread::scope(|scope| {
+            let listing = scope.spawn(|| git_settings::list_global(&config));
+            (Policy::system(), listing.join().unwrap_or_default())
+        });
         let mut draft = Draft {
             config: &config,
-            policy: Policy::system(),
+            policy,
             variables: BTreeMap::new(),
             home_files: Vec::new(),
             secrets: Vec::new(),
@@ -76,7 +80,7 @@ impl Plan {
             draft.policy.hide(dir);
         }
         draft.pass_variables(registry)?;
-        draft.copy_git_settings();
+        draft.copy_git_settings(&git_settings);
         draft.copy_package_settings();
         draft.add_logins()?;
         let servers = draft.read_servers()?;

@@ -59,6 +59,7 @@ impl Cell {
             tier,
             policy,
             scratch: quarters.scratch(),
+            transient: quarters.state_dir(),
             gates: network::gates(&plan.config.network),
             cgroups: cgroup.dirs(),
         };

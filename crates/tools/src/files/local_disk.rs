@@ -1,0 +1,43 @@
+//! Telling the files that can be read without a long wait.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::stat::{Mode, fstat};
+use nix::sys::statfs::{
+    BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,
+    XFS_SUPER_MAGIC, fstatfs,
+};
+
+const SMALL_BYTES: i64 = 128 << 10;
+
+/// A directory that is not on a network's or a program's file system, either of which can hang.
+pub(crate) struct LocalDisk {
+    path: PathBuf,
+    dir: OwnedFd,
+}
+
+impl LocalDisk {
+    pub(crate) fn under(path: &Path) -> Option<Self> {
+        let dir = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+        let local = [
+            EXT4_SUPER_MAGIC,
+            XFS_SUPER_MAGIC,
+            BTRFS_SUPER_MAGIC,
+            F2FS_SUPER_MAGIC,
+            OVERLAYFS_SUPER_MAGIC,
+            TMPFS_MAGIC,
+        ];
+        local.contains(&fstatfs(&dir).ok()?.filesystem_type()).then(|| Self { path: path.to_owned(), dir })
+    }
+
+    /// Whether `path` leads to a small file on it. Finding out touches no other file system.
+    pub(crate) fn has_small(&self, path: &Path) -> bool {
+        let how = OpenHow::new()
+            .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_XDEV);
+        let file = path.strip_prefix(&self.path).ok().and_then(|inside| openat2(&self.dir, inside, how).ok());
+        file.is_some_and(|file| fstat(file).is_ok_and(|file| file.st_size <= SMALL_BYTES))
+    }
+}
