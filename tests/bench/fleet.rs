@@ -90,9 +90,9 @@ fn list(hub: &Hub) -> Samples {
     samples
 }
 
-fn wait_for_idle(hub: &Hub) {
-    until("the worker is idle", || hub.worker_states() == ["idle"]);
-    // Its next shells are still starting.
+pub(crate) fn wait_for_idle(hub: &Hub) {
+    until("the workers are idle", || hub.worker_states().iter().all(|state| state == "idle"));
+    // Their next shells are still starting.
     thread::sleep(Duration::from_millis(10));
 }
 

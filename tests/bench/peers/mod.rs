@@ -1,22 +1,24 @@
 //! Paddock, sandboxed and recorded, against the fastest peer for each job. One client drives all of them in turns.
 
 mod codex;
+mod floor;
 pub(crate) mod install;
 mod swe_rex;
 mod temporal;
 
 use std::net::TcpListener;
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use paddock_tests::{Hub, Process, Run, Stage, require, text, until};
+use paddock_tests::{Hub, Process, Run, Stage, require, text};
 use serde_json::json;
 
 use self::codex::Codex;
 use self::swe_rex::SweRex;
 use self::temporal::Temporal;
 use crate::connection::Connection;
+use crate::fleet::wait_for_idle;
 use crate::memory::Memory;
 use crate::timing::{BACK_TO_BACK, SPACED, Samples, Schedule, figure, show_row};
 
@@ -81,7 +83,7 @@ pub(crate) fn calls() {
 
     for (pace, schedule) in [("5 ms apart", SPACED), ("back to back", BACK_TO_BACK)] {
         let mut client = swe_rex.client();
-        let [ours, swe_rex, codex, local] = Schedule { rounds: 20, in_a_row: 25, ..schedule }.race([
+        let [ours, swe_rex, codex, local] = Schedule { rounds: 10, in_a_row: 30, ..schedule }.race([
             &mut || ours.echo(),
             &mut || client.echo(),
             &mut || codex.echo(),
@@ -95,29 +97,34 @@ pub(crate) fn calls() {
     }
 
     let (content, mut client) = (format!("{}\n", "x".repeat(63)).repeat(64), swe_rex.client());
-    let [write, by_codex, by_swe_rex] = Schedule { in_a_row: 30, ..BACK_TO_BACK }.race([
+    let [write, by_codex, by_swe_rex] = Schedule { in_a_row: 15, ..BACK_TO_BACK }.race([
         &mut || ours.write("small", &content),
         &mut || codex.write("small", &content),
         &mut || client.write("small", &content),
     ]);
     show_time("Write 4 KiB", &write, CODEX, &by_codex, 50);
     show_time("Write 4 KiB", &write, SWE_REX, &by_swe_rex, 50);
-    let [read, by_codex, by_swe_rex] = BACK_TO_BACK.race([
+    let [read, by_codex, by_swe_rex, hops] = BACK_TO_BACK.race([
         &mut || assert_eq!(ours.read("small"), content),
         &mut || assert_eq!(codex.read("small"), content),
         &mut || assert_eq!(client.read("small"), content),
+        &mut floor::bare_hops(),
     ]);
     show_time("Read 4 KiB", &read, CODEX, &by_codex, 50);
     show_time("Read 4 KiB", &read, SWE_REX, &by_swe_rex, 50);
+    show_time("Read 4 KiB", &read, "Three hops that do no work", &hops, 50);
 
     hub.sh("seq 40000000 | head -c 256M >large; sync large");
-    let [stream, by_codex, pipe] = Schedule::alternating(7).race([
-        &mut || assert_eq!(ours.stream("cat large"), STREAM_BYTES),
-        &mut || assert_eq!(codex.stream("cat large"), STREAM_BYTES),
-        &mut || drop(hub.sh("cat large | cat >/dev/null")),
-    ]);
-    show_time("Stream 256 MiB", &stream, CODEX, &by_codex, 50);
-    show_time("Stream 256 MiB", &stream, "A local pipe", &pipe, 50);
+    // The warm-up and three rounds fill the spool, whose pages are reused from then on.
+    for (spool, rounds) in [("a seat's first GiB", 3), ("later", 5)] {
+        let [stream, by_codex, pipe] = Schedule::alternating(rounds).race([
+            &mut || assert_eq!(ours.stream("cat large"), STREAM_BYTES),
+            &mut || assert_eq!(codex.stream("cat large"), STREAM_BYTES),
+            &mut || drop(hub.sh("cat large | cat >/dev/null")),
+        ]);
+        show_time(&format!("Stream 256 MiB, {spool}"), &stream, CODEX, &by_codex, 50);
+        show_time(&format!("Stream 256 MiB, {spool}"), &stream, "A local pipe", &pipe, 50);
+    }
 }
 
 /// From starting the program to a first result, and what it holds while it waits for one.
@@ -155,13 +162,11 @@ pub(crate) fn queue() {
     const STARTERS: usize = 16;
     let (hub, temporal_stage) = (Hub::start(), Stage::default());
     let temporal = Temporal::start(&temporal_stage);
-    let _workers = workers(&hub, STARTERS);
+    let _workers = workers(&hub, 4 * STARTERS);
     let (mut connection, mut ours, mut theirs) =
         (Connection::to(&hub), Samples::default(), Samples::default());
-    for _ in 0..200 {
-        until("the workers are idle", || hub.worker_states().iter().all(|state| state == "idle"));
-        // The last seat's successor is still starting its shells.
-        thread::sleep(Duration::from_millis(10));
+    for _ in 0..100 {
+        wait_for_idle(&hub);
         theirs.add(temporal.dispatch());
         let created = ours.time(|| connection.json("POST /v1/agents", &json!({})));
         assert_eq!(created["run"]["status"], "RUNNING");
@@ -172,38 +177,36 @@ pub(crate) fn queue() {
     let mut connections: Vec<_> = (0..STARTERS).map(|_| Connection::to(&hub)).collect();
     let mut starters = [&temporal; STARTERS];
     let dispatch = |temporal: &mut &Temporal| _ = temporal.dispatch();
-    // Each request waits for a worker, gets a new sandbox, runs a call in it, and has it removed.
-    let visit = |connection: &mut Connection| {
-        let agent = text(&connection.json("POST /v1/agents", &json!({}))["agent"]["id"]).to_owned();
-        connection.call(&agent, "list_dir", &json!({}));
-        connection.json(&format!("POST /v1/agents/{agent}/archive"), &json!({}));
+    let seat_all = || {
+        wait_for_idle(&hub);
+        let seated = Mutex::new(Vec::new());
+        let rate = rate(&mut connections, 4, |connection| {
+            let created = connection.json("POST /v1/agents", &json!({}));
+            assert_eq!(created["run"]["status"], "RUNNING");
+            seated.lock().unwrap().push(format!("POST /v1/agents/{}/archive", text(&created["agent"]["id"])));
+        });
+        seated.into_inner().unwrap().iter().for_each(|archive| drop(connection.json(archive, &json!({}))));
+        wait_for_idle(&hub);
+        rate
     };
-    show_rates(
-        "Seats a second, each in a new sandbox",
-        || rate(&mut connections, 10, visit),
-        TEMPORAL,
-        || rate(&mut starters, 10, dispatch),
-    );
+    show_rates("Requests seated a second, on 64 warm workers", seat_all, TEMPORAL, || {
+        rate(&mut starters, 4, dispatch)
+    });
 
-    // Each request goes to a worker that keeps the agent's seat, as a workflow's task goes to a poller.
-    let mut agents: Vec<_> =
-        (0..STARTERS).map(|_| hub.agent()).map(|agent| (Connection::to(&hub), agent)).collect();
-    for (_, agent) in &agents {
-        agent.sh("true");
-        agent.end_run("finish").is(200);
-    }
-    let follow_up = |(connection, agent): &mut (Connection, paddock_tests::Agent)| {
-        let opened = connection.json(&format!("POST {}", agent.path("/runs")), &json!({}));
-        connection.call(&agent.id, "list_dir", &json!({}));
-        connection
-            .json(&format!("POST {}/{}/finish", agent.path("/runs"), text(&opened["run"]["id"])), &json!({}));
+    // Here it is also timed that each seat runs a call, is removed, and has a new sandbox built in its place.
+    let visit_all = || {
+        let began = Instant::now();
+        rate(&mut connections, 4, |connection| {
+            let agent = text(&connection.json("POST /v1/agents", &json!({}))["agent"]["id"]).to_owned();
+            connection.call(&agent, "list_dir", &json!({}));
+            connection.json(&format!("POST /v1/agents/{agent}/archive"), &json!({}));
+        });
+        wait_for_idle(&hub);
+        64.0 / began.elapsed().as_secs_f64()
     };
-    show_rates(
-        "Runs a second, on kept seats",
-        || rate(&mut agents, 30, follow_up),
-        TEMPORAL,
-        || rate(&mut starters, 10, dispatch),
-    );
+    show_rates("Whole seats a second, each in a new sandbox", visit_all, TEMPORAL, || {
+        rate(&mut starters, 4, dispatch)
+    });
 }
 
 pub(crate) fn crowd() {
