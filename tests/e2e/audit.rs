@@ -91,6 +91,42 @@ fn a_call_is_recorded_with_its_worker_and_its_approver_and_without_secrets() {
 }
 
 #[test]
+fn each_call_is_recorded_once_and_outlives_its_agent() {
+    let hub = Hub::on(BACKEND, &[]);
+    let (admin, _worker) = (hub.key("admin"), hub.worker().start());
+    let agent = Agent::create(&hub.key("user --user dev@example.com"), json!({}));
+    let worker = paddock_tests::eventually("it is seated", || {
+        Some(agent.get("")["workerId"].take()).filter(Value::is_string)
+    });
+    agent.result("write_file", json!({"path": "file", "content": "source"}));
+    for _ in 0..2 {
+        agent.begin("long", json!({"command": "cat", "stdin": true}));
+    }
+    hub.key("admin --user boss@example.com")
+        .with_body(reqwest::Method::POST, &agent.path("/calls/long/input"), "source")
+        .is(200);
+    for _ in 0..2 {
+        agent.post("/calls/long/cancel", json!({})).is(200);
+    }
+    agent.api.delete(&agent.path("")).is(200);
+
+    let calls = export(&admin, &format!("action=call&agentId={}&workerId={}", agent.id, text(&worker)));
+    let lines =
+        calls.iter().map(|entry| format!("{} {}", text(&entry["actor"]["name"]), text(&entry["action"])));
+    assert_eq!(
+        lines.collect::<Vec<_>>(),
+        [
+            "dev@example.com call.made",
+            "dev@example.com call.made",
+            "boss@example.com call.input_opened",
+            "dev@example.com call.cancelled"
+        ]
+    );
+    assert_eq!([&calls[0]["details"]["path"], &calls[1]["details"]["command"]], ["file", "cat"]);
+    assert!(!json!(calls).to_string().contains("source"));
+}
+
+#[test]
 fn the_log_is_paged_and_exported_by_the_command_and_has_its_own_retention() {
     let hub = Hub::on(BACKEND, &[]);
     let admin = hub.key("admin");
