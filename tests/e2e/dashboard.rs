@@ -145,7 +145,7 @@ fn an_agent_is_started_once_and_its_wait_is_explained_and_charted() {
     let agent = Agent { api, id };
     assert_eq!(agent.sh("until test -s marks; do sleep 0.01; done; cat marks"), "one");
     agent.outcome("first");
-    assert_has!(admin.page(&path), ">42\n<");
+    assert_has!(admin.page(&path), "echo $((6 * 7))", ">42\n<");
     assert_has!(admin.page("?period=10m"), "up to 1 waited", "<dt>Waiting</dt><dd>0<");
     assert_has!(admin.page(&format!("{path}/timeline")), "Seated on worker");
 }
@@ -181,6 +181,18 @@ fn a_page_of_calls_has_diffs_and_stays_small() {
         visitor.page(&format!("{path}/calls/diff")),
         r#"class="added">+goodbye"#,
         r#"class="added">+fresh"#
+    );
+}
+
+#[test]
+fn a_command_is_shown_without_its_secrets() {
+    let hub = Hub::on(BACKEND, &[]);
+    hub.api.put("/v1/me/secrets/TOKEN", json!({"value": "not-to-be-shown"})).is(200);
+    let agent = hub.agent();
+    agent.begin("nul", json!({"command": "login not-to-be-shown \0"}));
+    assert_has!(
+        Visitor::with_key(&hub.api).page(&format!("/agents/{}", agent.id)),
+        r"login [paddock:masked] \0"
     );
 }
 

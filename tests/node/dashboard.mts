@@ -91,7 +91,7 @@ const scenes: Record<string, () => Promise<void>> = {
     await see("repository", ".reply");
     await fill({ repository: "", ref: "" });
     await press("Start the agent");
-    for (const part of ["h1", ".facts", ".stdout[data-follow]", ".stderr[data-follow]"]) await isOnlyText(part);
+    for (const part of ["h1", ".facts", ".asked", ".stdout[data-follow]", ".stderr[data-follow]"]) await isOnlyText(part);
     const agent = agentPath();
     await press("Cancel");
     await see("Cancelled");
@@ -207,7 +207,7 @@ const scenes: Record<string, () => Promise<void>> = {
     await shortcut("ga", "Agents");
     await tabTo(page.locator("tbody a"));
     await page.keyboard.press("Enter");
-    await page.locator(".call").first().getByText("Completed").waitFor();
+    await page.locator(".call", { hasText: "touch approved" }).getByText("Completed").waitFor();
     await tabTo(page.getByRole("button", { name: "Sign out" }));
     await page.keyboard.press("Enter");
     await see("API key");

@@ -230,7 +230,7 @@ CREATE TABLE calls (
     agent_id TEXT NOT NULL,
     id TEXT NOT NULL,
     tool TEXT NOT NULL,
-    summary TEXT NOT NULL DEFAULT '',
+    summary TEXT NOT NULL,
     digest TEXT NOT NULL,
     is_background BIGINT NOT NULL,
     status TEXT NOT NULL,

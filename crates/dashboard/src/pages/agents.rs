@@ -86,10 +86,15 @@ pub(crate) async fn create(visit: Visit) -> Result {
         (url, starting_ref) => url.map(|url| Repo { starting_ref, ..url.into() }),
     };
     let command = fields.optional::<String>("command")?;
-    let first_line = command.as_ref().and_then(|command| command.lines().next());
+    // A name is not masked, so it gets no argument and no variable.
+    let program = command
+        .iter()
+        .flat_map(|command| command.split_whitespace())
+        .next()
+        .filter(|word| !word.contains('='));
     let new = NewAgent {
         agent_id: Some(id.clone()),
-        name: fields.optional("name")?.or_else(|| first_line.map(|line| line.chars().take(60).collect())),
+        name: fields.optional("name")?.or_else(|| program.map(|word| word.chars().take(60).collect())),
         repos: repo.into_iter().collect(),
         labels: fields.list("labels")?,
         ..place

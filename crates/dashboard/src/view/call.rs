@@ -32,7 +32,7 @@ pub(crate) fn call_card(visit: &Visit, agent: &AgentId, logged: &LoggedCall) -> 
                 @if !outcome.status.is_final() { (visit.button("Cancel", &link.join("cancel"))) }
             }
             @if approval.is_none() && !logged.summary.is_empty() {
-                pre.asked.shell[tool == Shell::NAME] { (exact(&logged.summary)) }
+                pre.asked.summary.shell[tool == Shell::NAME] { (exact(&logged.summary)) }
             }
             @if let Some(approval) = approval { (decision(visit, agent, call_id, approval)) }
             @if outcome.status == CallStatus::Running && tool == Shell::NAME {

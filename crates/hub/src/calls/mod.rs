@@ -145,6 +145,7 @@ impl Caller {
             id,
             is_background: new.tool == Shell::NAME && new.input["background"] == true,
             tool: new.tool,
+            summary: change.summarize(&agent, &new.input).await?,
             digest,
             status: CallStatus::Queued,
             claim_id: None,

@@ -5,8 +5,10 @@ use std::time::Duration;
 use paddock_protocol::agents::{Page, PageQuery};
 use paddock_protocol::calls::Call;
 use paddock_protocol::{AgentId, Timestamp};
-use paddock_store::WhichCalls;
+use paddock_store::{AgentRow, WhichCalls};
+use serde_json::Value;
 
+use crate::change::Change;
 use crate::paging::Paging;
 use crate::{Caller, Result};
 
@@ -18,7 +20,7 @@ const PAGE_BYTES: i64 = 256 << 10;
 pub struct LoggedCall {
     /// The call.
     pub call: Call,
-    /// The start of its command, path or other input.
+    /// The start of its command, pattern or path, masked.
     pub summary: String,
     /// When it arrived.
     pub created_at: Timestamp,
@@ -55,5 +57,18 @@ impl Caller {
             });
         }
         Ok(Page { items, next_cursor: page.next_cursor })
+    }
+}
+
+impl Change {
+    /// What the log shows of an input, which itself is dropped when its call ends.
+    pub(crate) async fn summarize(&mut self, agent: &AgentRow, input: &Value) -> Result<String> {
+        let Some(text) =
+            ["command", "pattern", "path", "event"].iter().find_map(|field| input[field].as_str())
+        else {
+            return Ok(String::new());
+        };
+        // PostgreSQL stores no NUL.
+        Ok(self.excerpt(agent, text).await?.replace('\0', "\\0"))
     }
 }

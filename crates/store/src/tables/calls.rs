@@ -19,6 +19,8 @@ record! {
         id: CallId,
         /// The tool's name.
         tool: String,
+        /// The start of its command or path, masked. It is kept for as long as the outcome.
+        summary: String,
         /// The digest of its input, which tells a retry from a different call.
         digest: String,
         /// Whether its caller does not wait for it.

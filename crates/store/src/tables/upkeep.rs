@@ -11,7 +11,7 @@ impl Session {
     /// A call keeps its id and status, so that it is still never run again.
     pub async fn forget_history(&mut self, time: Timestamp) -> Result<bool, StoreError> {
         let results = format!(
-            "UPDATE calls SET body = '', approval = NULL, ended_at = NULL WHERE number IN (SELECT number FROM calls
+            "UPDATE calls SET body = '', summary = '', approval = NULL, ended_at = NULL WHERE number IN (SELECT number FROM calls
              WHERE ended_at < $1 LIMIT {DUE_BATCH}) RETURNING number"
         );
         let lines = format!(
