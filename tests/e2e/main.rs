@@ -29,6 +29,7 @@ mod limits;
 mod link;
 mod logins;
 mod mcp;
+mod metrics;
 #[cfg(feature = "namespaces")]
 mod namespaces;
 #[cfg(feature = "node")]
@@ -58,6 +59,7 @@ mod team;
 mod tls;
 #[cfg(feature = "toolchains")]
 mod toolchains;
+mod traces;
 mod upkeep;
 mod worker_flags;
 

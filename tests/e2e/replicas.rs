@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::signal::Signal;
-use paddock_tests::{Agent, Api, Backend, Hub, Process, Relay, Run, Visitor, assert_has, until};
+use paddock_tests::{Agent, Api, Backend, Hub, Process, Relay, Run, Scraper, Visitor, assert_has, until};
 use reqwest::Method;
 use serde_json::json;
 
@@ -220,4 +220,23 @@ fn a_call_whose_commit_was_left_in_doubt_runs_once() {
         (exec.exit_code(), hub.read("work/count"), HAS_STRUCK.load(Ordering::SeqCst)),
         (0, "once\n".into(), true)
     );
+}
+
+#[test]
+fn only_the_leader_has_gauges() {
+    const DEPTH: &str = r#"queue_depth{pool="default"}"#;
+    let mut hub = Hub::first_replica(&Scraper::FLAGS);
+    hub.process.says("this replica leads");
+    let (mut follower, address) = join(&hub);
+    let [first, second] = [&mut hub.process, &mut follower].map(Scraper::of);
+    Agent::create(&through(&hub, &address), json!({}));
+    first.expect(DEPTH, 1);
+    assert!(second.series().is_empty());
+
+    hub.process.signal(Signal::SIGSTOP);
+    second.expect(DEPTH, 1);
+    hub.process.signal(Signal::SIGCONT);
+    until("the old leader has no gauges", || !first.series().keys().any(|name| name.contains("queue_depth")));
+    let _worker = hub.worker().start();
+    second.expect(r#"workers{pool="default",state="busy"}"#, 1);
 }

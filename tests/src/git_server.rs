@@ -66,11 +66,16 @@ impl GitServer {
 
     /// A hub that mints tokens for this server by a command.
     pub fn hub(&self, backend: Backend) -> Hub {
+        self.hub_with(backend, &self.token_source())
+    }
+
+    /// The configuration of such a hub.
+    pub fn token_source(&self) -> String {
         let mint = format!(
             r#"file=$(mktemp {}/minted-XXXXXXXXXX); echo "$PADDOCK_REPO" >$file; echo ${{file##*/}}"#,
             self.at("tokens")
         );
-        self.hub_with(backend, &format!("[[scm]]\nurl = '{}'\ncommand = '{mint}'\n", self.host()))
+        format!("[[scm]]\nurl = '{}'\ncommand = '{mint}'\n", self.host())
     }
 
     pub fn hub_with(&self, backend: Backend, config: &str) -> Hub {

@@ -21,6 +21,7 @@ pub struct Hub {
     /// With a service account's key.
     pub api: Api,
     flags: Vec<String>,
+    env: Vec<(&'static str, String)>,
     store_flags: [String; 2],
     pub postgres: Option<Postgres>,
     stage: Stage,
@@ -32,7 +33,11 @@ impl Hub {
     }
 
     pub fn on(backend: Backend, flags: &[&str]) -> Self {
-        Self::in_stage(Stage::default(), backend, flags)
+        Self::with_env(backend, flags, Vec::new())
+    }
+
+    pub fn with_env(backend: Backend, flags: &[&str], env: Vec<(&'static str, String)>) -> Self {
+        Self::in_stage(Stage::default(), backend, flags, env)
     }
 
     /// One on PostgreSQL that [`another`](Self::another) can join.
@@ -42,22 +47,27 @@ impl Hub {
             "home/.local/share/paddock/hub/encryption.key",
             "one key for all of the replicas of a test",
         );
-        Self::in_stage(stage, Backend::Postgres, flags)
+        Self::in_stage(stage, Backend::Postgres, flags, Vec::new())
     }
 
-    fn in_stage(stage: Stage, backend: Backend, flags: &[&str]) -> Self {
+    fn in_stage(stage: Stage, backend: Backend, flags: &[&str], env: Vec<(&'static str, String)>) -> Self {
         let postgres = (backend == Backend::Postgres).then(Postgres::start);
         let store_flags = postgres.as_ref().map_or(["--data-dir".into(), stage.at("hub")], |server| {
             ["--database-url".into(), server.url.clone()]
         });
         let key = stage.paddock(["keys", "create", "--role", "service-account"]).args(&store_flags).succeed();
-        let mut process =
-            stage.paddock(["serve", "--listen", "127.0.0.1:0"]).args(&store_flags).args(flags).start();
+        let mut process = stage
+            .paddock(["serve", "--listen", "127.0.0.1:0"])
+            .args(&store_flags)
+            .args(flags)
+            .envs(env.clone())
+            .start();
         let api = Api::new(&process.says("listening on "), &key);
         Self {
             process,
             api,
             flags: flags.iter().map(ToString::to_string).collect(),
+            env,
             store_flags,
             postgres,
             stage,
@@ -79,6 +89,7 @@ impl Hub {
                 .paddock(["serve", "--listen", address])
                 .args(&self.store_flags)
                 .args(&self.flags)
+                .envs(self.env.clone())
                 .start();
             until("the hub starts or fails", || {
                 !process.is_running() || process.log().contains("listening on")

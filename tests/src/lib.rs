@@ -4,6 +4,7 @@
 mod agent;
 mod api;
 pub mod chaos;
+mod collector;
 mod git_server;
 mod hub;
 mod interposer;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::Agent;
 pub use api::{Api, Body, Reply};
+pub use collector::{Collector, Scraper, Span};
 pub use git_server::GitServer;
 pub use hub::{Backend, FLEET, Hub};
 pub use interposer::interpose;

@@ -63,27 +63,22 @@ fn main() -> ExitCode {
     let flags: Flags = paddock_cli::parse_args();
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().context("could not start");
-    runtime
-        .and_then(|runtime| runtime.block_on(run(flags)))
-        .map_or_else(|error| paddock_cli::report(&error), |()| ExitCode::SUCCESS)
+    let ended = runtime.and_then(|runtime| runtime.block_on(run(flags)));
+    paddock_cli::flush_telemetry();
+    ended.map_or_else(|error| paddock_cli::report(&error), |()| ExitCode::SUCCESS)
 }
 
 async fn run(flags: Flags) -> anyhow::Result<()> {
     paddock_cli::log("info")?;
     let hooks = Hooks::new(&flags.spawn, flags.teardown.as_deref()).map_err(Usage::new)?;
     let (client, stop) = (flags.hub.client()?, paddock_cli::stop_signal()?);
-    let management = paddock_cli::bind_management(flags.management_addr.as_deref()).await?;
+    let telemetry = paddock_cli::observe("paddock-controller", flags.management_addr.as_deref()).await?;
     let controller = Controller::new(client, flags.into(), hooks);
-    if let Some(management) = management {
-        let health = controller.health();
-        management.serve(move || {
-            let connected = *health.borrow();
-            (
-                connected,
-                json!({"status": if connected { "ok" } else { "connecting" }, "connected": connected}),
-            )
-        });
-    }
+    let health = controller.health();
+    telemetry.serve(move || {
+        let connected = *health.borrow();
+        (connected, json!({"status": if connected { "ok" } else { "connecting" }, "connected": connected}))
+    });
     Ok(controller.run(async { _ = stop.await }).await?)
 }
 

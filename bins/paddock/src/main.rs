@@ -131,6 +131,7 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         ended
     });
+    paddock_cli::flush_telemetry();
     ended.unwrap_or_else(|error| {
         let usual = paddock_cli::report(&error);
         if runs_a_command { OWN_FAILURE.into() } else { usual }
@@ -139,8 +140,14 @@ fn main() -> ExitCode {
 
 async fn run(command: Command, registry: &Registry) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Dev(flags) => return Box::pin(dev::run(*flags, registry)).await,
-        Command::Exec(flags) => return exec::run(flags).await,
+        Command::Dev(flags) => {
+            paddock_cli::export_spans("paddock-dev");
+            return paddock_cli::traced("dev", Box::pin(dev::run(*flags, registry))).await;
+        }
+        Command::Exec(flags) => {
+            paddock_cli::export_spans("paddock-cli");
+            return paddock_cli::traced("exec", Box::pin(exec::run(flags))).await;
+        }
         Command::Serve(flags) => Box::pin(serve::run(flags)).await?,
         Command::Backup(flags) => backup::run(flags).await?,
         Command::Restore(flags) => backup::restore(flags).await?,

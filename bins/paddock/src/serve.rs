@@ -39,6 +39,9 @@ pub(crate) struct Flags {
     /// Where other replicas on the same PostgreSQL reach this one. Default: any port at the --listen address
     #[arg(long, env = "PADDOCK_REPLICA_ADDRESS", value_name = "IP:PORT", value_parser = replicas::parse_address)]
     replica_address: Option<SocketAddr>,
+    /// Serve /metrics and /healthz here, to anyone who can connect, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS")]
+    management_addr: Option<String>,
     /// Where to keep artifacts. Default: in the data directory, but on PostgreSQL nowhere
     #[arg(long, env = "PADDOCK_ARTIFACTS", value_name = "DIR|s3://BUCKET/PREFIX|off")]
     artifacts: Option<String>,
@@ -117,6 +120,9 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<()> {
     }
 
     let mut config = Config::new(flags.public_url.as_ref().unwrap_or(&url));
+    let telemetry = paddock_cli::observe("paddock-hub", flags.management_addr.as_deref()).await?;
+    config.has_metrics = telemetry.has_metrics();
+    telemetry.serve_metrics();
     config.worker_grace = Duration::from_secs(flags.worker_grace);
     config.request_lifetime = Duration::from_secs(flags.request_timeout);
     (config.vault, config.discards_unreadable, config.route) =

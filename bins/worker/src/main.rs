@@ -19,9 +19,9 @@ fn main() -> ExitCode {
     // One thread answers soonest: a call is a chain of small steps, and each hop to another thread costs a wake-up.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().context("could not start");
-    runtime
-        .and_then(|runtime| runtime.block_on(run(flags, &registry)))
-        .unwrap_or_else(|error| paddock_cli::report(&error))
+    let ended = runtime.and_then(|runtime| runtime.block_on(run(flags, &registry)));
+    paddock_cli::flush_telemetry();
+    ended.unwrap_or_else(|error| paddock_cli::report(&error))
 }
 
 async fn run(mut flags: Flags, registry: &Registry) -> anyhow::Result<ExitCode> {
@@ -36,14 +36,12 @@ async fn run(mut flags: Flags, registry: &Registry) -> anyhow::Result<ExitCode> 
 
     let stop = paddock_cli::stop_signal()?;
     let config = flags.config()?;
-    let management = paddock_cli::bind_management(flags.management_addr.as_deref()).await?;
+    let telemetry = paddock_cli::observe("paddock-worker", flags.management_addr.as_deref()).await?;
     let endpoint = config.endpoint.clone();
-    let worker = Worker::new(config, registry).await?;
+    let worker = paddock_cli::traced("start worker", Worker::new(config, registry)).await?;
     introduce(&worker, endpoint.as_str(), flags.verbose);
-    if let Some(management) = management {
-        let health = worker.health();
-        management.serve(move || readiness(*health.borrow()));
-    }
+    let health = worker.health();
+    telemetry.serve(move || readiness(*health.borrow()));
     worker.run(async { _ = stop.await }).await?;
     Ok(ExitCode::SUCCESS)
 }

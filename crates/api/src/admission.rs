@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::{Either, select};
 use futures_util::{StreamExt, stream};
 use paddock_hub::{Hub, Intake, Permit};
+use paddock_protocol::TraceParent;
 use paddock_protocol::calls::MAX_CALL_BYTES;
 use tokio::time::sleep;
 
@@ -45,8 +46,10 @@ pub(crate) async fn admit(
             cut_off(measured(body, Arc::clone(&permit)), sleep(BODY_TIMEOUT), "it took more than two minutes")
         });
     }
+    let trace =
+        request.headers().get(TraceParent::HEADER).and_then(|value| TraceParent::read(value.to_str().ok()?));
     tokio::select! {
-        response = next.run(request) => response.map(|body| while_permitted(body, permit)),
+        response = paddock_trace::within(trace, next.run(request)) => response.map(|body| while_permitted(body, permit)),
         () = permit.revoked() => ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", REVOKED).into_response(),
     }
 }

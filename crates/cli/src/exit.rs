@@ -5,6 +5,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use paddock_client::{ClientError, EndpointError};
+use paddock_telemetry::{LogFormat, json_of_error};
+
+use crate::telemetry::log_format;
 
 /// The exit codes that every binary uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +53,10 @@ impl Exit {
 pub fn report(error: &anyhow::Error) -> ExitCode {
     // The layers between the first message and the root cause only repeat that a request was being sent.
     let root = error.chain().skip(1).last().map(|cause| format!("\n  cause: {cause}"));
-    writeln!(io::stderr(), "error: {error}{}", root.unwrap_or_default()).ok();
+    match log_format() {
+        Ok(LogFormat::Json) => writeln!(io::stderr(), "{}", json_of_error(error.as_ref())).ok(),
+        _ => writeln!(io::stderr(), "error: {error}{}", root.unwrap_or_default()).ok(),
+    };
     ExitCode::from(Exit::of(error) as u8)
 }
 

@@ -9,6 +9,7 @@ use paddock_client::{Client, Endpoint, Proxies, Route};
 use secrecy::SecretString;
 
 use crate::Usage;
+use crate::telemetry::inherited_trace;
 
 const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:7420";
 
@@ -63,6 +64,6 @@ impl HubFlags {
 
     /// A client for that hub and key.
     pub fn client(&self) -> anyhow::Result<Client> {
-        Ok(Client::new(self.endpoint()?, self.key()?))
+        Ok(Client::new(self.endpoint()?, self.key()?).in_trace(inherited_trace()))
     }
 }

@@ -14,11 +14,12 @@ mod labels_file;
 mod process;
 #[cfg(feature = "worker")]
 mod seat_flags;
+mod telemetry;
 
 pub use exit::{Exit, Usage, print, report};
 pub use hub_flags::HubFlags;
-pub use process::{
-    bind_management, data_home, log, parse_args, reuse_freed_memory, stop_signal, try_parse_args,
-};
+pub use paddock_telemetry::{export_spans, flush as flush_telemetry};
+pub use process::{data_home, parse_args, reuse_freed_memory, stop_signal, try_parse_args};
 #[cfg(feature = "worker")]
 pub use seat_flags::SeatFlags;
+pub use telemetry::{log, observe, traced};

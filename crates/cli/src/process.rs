@@ -2,19 +2,15 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 use std::process::{Command, exit};
 
-use anyhow::Context;
 use clap::Parser;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use paddock_telemetry::Management;
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::Usage;
 
 const SECRET_FLAGS: [&str; 3] = ["--api-key", "--auth-token", "--database-url"];
 
@@ -50,16 +46,6 @@ pub fn reuse_freed_memory() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
 }
 
-/// Starts logging at `level`, or as `PADDOCK_LOG` says.
-pub fn log(level: &str) -> Result<(), Usage> {
-    let filter = env::var("PADDOCK_LOG")
-        .unwrap_or_else(|_| format!("warn,paddock={level},worker={level},controller={level}"));
-    let with_colour =
-        io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    paddock_telemetry::log_to_stderr(&filter, with_colour)
-        .map_err(|error| Usage::new(format!("PADDOCK_LOG: {error}")))
-}
-
 /// Completes at the first SIGINT, SIGTERM or SIGHUP, with that signal's number. A second SIGINT or SIGTERM exits at once.
 ///
 /// Signals are caught from this call on, not from the first poll.
@@ -90,16 +76,6 @@ pub fn stop_signal() -> io::Result<impl Future<Output = u8> + Send + use<>> {
 pub fn data_home() -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(absolute("XDG_DATA_HOME").or_else(|| Some(absolute("HOME")?.join(".local/share")))?.join("paddock"))
-}
-
-/// Binds `--management-addr`, if it was given.
-pub async fn bind_management(address: Option<&str>) -> anyhow::Result<Option<Management>> {
-    let Some(address) = address else { return Ok(None) };
-    Ok(Some(
-        Management::bind(address)
-            .await
-            .with_context(|| format!("could not listen on {address}; pass another --management-addr"))?,
-    ))
 }
 
 fn is_ignored(signal: Signal) -> bool {

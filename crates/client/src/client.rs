@@ -7,7 +7,7 @@ use futures_util::{Stream, TryStreamExt, stream};
 use paddock_net::reqwest::{Method, RequestBuilder, Response};
 use paddock_net::{Endpoint, EndpointError, Route};
 use paddock_protocol::agents::{Page, PageQuery};
-use paddock_protocol::json;
+use paddock_protocol::{TraceParent, json};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
@@ -22,6 +22,7 @@ pub(crate) const PAGE_SIZE: Option<i64> = Some(100);
 pub struct Client {
     endpoint: Endpoint,
     key: SecretString,
+    trace: Option<TraceParent>,
 }
 
 impl Client {
@@ -32,7 +33,12 @@ impl Client {
 
     /// A client for a hub that needs a proxy or a CA of its own.
     pub fn new(endpoint: Endpoint, key: SecretString) -> Self {
-        Self { endpoint, key }
+        Self { endpoint, key, trace: None }
+    }
+
+    /// Each request passes on the current OpenTelemetry span. This is what it passes on when there is none.
+    pub fn in_trace(self, trace: Option<TraceParent>) -> Self {
+        Self { trace, ..self }
     }
 
     /// The hub.
@@ -47,10 +53,15 @@ impl Client {
 
     /// A request with no time limit.
     pub(crate) fn open(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.endpoint
+        let request = self
+            .endpoint
             .http()
             .request(method, self.endpoint.url(path.iter().copied()))
-            .bearer_auth(self.key.expose_secret())
+            .bearer_auth(self.key.expose_secret());
+        match paddock_trace::current().or(self.trace) {
+            Some(trace) => request.header(TraceParent::HEADER, trace.to_string()),
+            None => request,
+        }
     }
 
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {

@@ -9,6 +9,7 @@ use opentelemetry::{KeyValue, global};
 use paddock_client::{Client, ClientError};
 use paddock_protocol::fleet::{ClaimIdentity, PendingRequest, RegisterPool, Teardown};
 use paddock_protocol::{PoolName, WorkerId};
+use paddock_trace::{Span, SpanKind};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -149,23 +150,28 @@ impl<S: Spawner> Context<S> {
             request,
             repository: self.config.repository.clone(),
             identity,
+            trace: None,
         }
     }
 
     /// Runs the spawner, and gives what it said or why it failed.
-    pub(crate) async fn spawn(&self, launch: Launch) -> Result<String, String> {
+    pub(crate) async fn spawn(&self, mut launch: Launch) -> Result<String, String> {
         let (worker, pool) = (launch.worker_id.clone(), [pool_attribute(&launch.pool)]);
+        let span = Span::under(launch.trace, "spawn", SpanKind::Consumer);
+        span.set("paddock.pool", &launch.pool).set("paddock.worker.id", &worker);
+        launch.trace = span.as_parent();
         let purpose =
             launch.request.as_ref().map_or("the warm supply".to_owned(), |request| request.id.to_string());
         tracing::info!(%worker, pool = %launch.pool, "starting a worker for {purpose}");
         self.spawns_started.add(1, &pool);
         let returned = CancellationToken::new();
         self.spawning().insert(worker.clone(), returned.clone());
-        let result = self.spawner.spawn(launch).await.map_err(|error| error.to_string());
+        let result = span.around(self.spawner.spawn(launch)).await.map_err(|error| error.to_string());
         self.spawning().remove(&worker);
         returned.cancel();
         result.inspect_err(|cause| {
             tracing::warn!(%worker, "{cause}");
+            span.fail("spawn_failed");
             self.spawns_failed.add(1, &pool);
         })
     }

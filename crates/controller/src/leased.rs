@@ -6,7 +6,7 @@ use paddock_client::{ClientError, persist};
 use paddock_protocol::fleet::{SpawnOrder, SpawnReport, Teardown, Wishes};
 
 use crate::controller::Context;
-use crate::{Handover, Spawner, WorkerCredential};
+use crate::{Handover, Launch, Spawner, WorkerCredential};
 
 /// Short enough for proxies that cut quiet connections.
 const WAIT_SECONDS: u32 = 20;
@@ -44,10 +44,9 @@ async fn spawn<S: Spawner>(context: Arc<Context<S>>, order: SpawnOrder) {
         Handover::SessionToken => WorkerCredential::SessionToken(order.token.into(), Some(order.expires_at)),
         Handover::ApiKey => WorkerCredential::Key(context.client.key().clone()),
     };
-    let report = match context
-        .spawn(context.launch(order.worker_id.clone(), order.pool, credential, order.request, order.identity))
-        .await
-    {
+    let launch =
+        context.launch(order.worker_id.clone(), order.pool, credential, order.request, order.identity);
+    let report = match context.spawn(Launch { trace: order.traceparent, ..launch }).await {
         Ok(message) if message.is_empty() => return,
         Ok(message) => SpawnReport { failed: false, message },
         Err(message) => SpawnReport { failed: true, message },

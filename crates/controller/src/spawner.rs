@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use paddock_protocol::fleet::{ClaimIdentity, PendingRequest, Teardown};
-use paddock_protocol::{PoolName, RepoUrl, Timestamp, WorkerId, json};
+use paddock_protocol::{PoolName, RepoUrl, Timestamp, TraceParent, WorkerId, json};
 use secrecy::{ExposeSecret, SecretString};
 
 /// Starts machines that run workers.
@@ -45,6 +45,8 @@ pub struct Launch {
     pub repository: Option<RepoUrl>,
     /// Says whose request this is, if the controller has an identity audience.
     pub identity: Option<ClaimIdentity>,
+    /// The span of this start, if it is traced.
+    pub trace: Option<TraceParent>,
 }
 
 /// What a worker connects with.
@@ -84,6 +86,7 @@ impl Launch {
         "CURSOR_WAKE",
         "CURSOR_WAKE_TIMEOUT_MS",
         "PADDOCK_LABELS",
+        TraceParent::VARIABLE,
     ];
 
     /// If this wakes a hibernating worker, how long its agent still waits for it.
@@ -101,6 +104,7 @@ impl Launch {
             ("CURSOR_WORKER_NAME", Some(format!("{}-{short_id}", self.pool))),
             ("CURSOR_API_URL", Some(self.endpoint.clone())),
             ("CURSOR_API_ENDPOINT", Some(self.endpoint.clone())),
+            (TraceParent::VARIABLE, self.trace.map(String::from)),
             ("CURSOR_WAKE", self.wake_timeout().map(|_| "1".to_owned())),
             ("CURSOR_WAKE_TIMEOUT_MS", self.wake_timeout().map(|left| left.as_millis().to_string())),
         ];

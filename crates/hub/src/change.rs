@@ -12,9 +12,12 @@ use paddock_protocol::calls::Call;
 use paddock_protocol::link::Frame;
 use paddock_protocol::team::Settings;
 use paddock_protocol::{AgentId, CallId, InstanceId, Timestamp, WorkerId};
-use paddock_store::{AgentRow, Durability, Record, RunRow, StoreError, TimelineRow, Transaction, WorkerRow};
+use paddock_store::{
+    AgentRow, Durability, Queue, Record, RunRow, StoreError, TimelineRow, Transaction, WorkerRow,
+};
 
 use crate::hub::{lock, now};
+use crate::metrics::Measure;
 use crate::{Hub, HubError, Result};
 
 /// The writer's turn. Dropping it undoes everything.
@@ -37,6 +40,7 @@ pub(crate) enum Effect {
     CallEnded(AgentId, Box<Call>),
     Offered(String),
     QueueEvent(i64),
+    Measured(Queue, Measure),
 }
 
 /// The effects of commits that wait for the disk, oldest first.
@@ -169,6 +173,11 @@ impl Effect {
             Self::Offered(key) => hub.offer_watchers.update(&key, |()| {}),
             Self::CallEnded(agent, call) => {
                 hub.watchers.update(&(agent, call.call_id.clone()), |progress| progress.ended = Some(*call));
+            }
+            Self::Measured(queue, measure) => {
+                if let Some(metrics) = &hub.metrics {
+                    metrics.record(&queue, measure);
+                }
             }
             Self::QueueEvent(number) => drop(hub.newest_event.send_replace(number)),
         }

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::artifacts::{ArtifactStorage, Uploads};
 use crate::audit::KnownSecrets;
 use crate::change::{Backlog, Change};
+use crate::metrics::Metrics;
 use crate::rates::Rates;
 use crate::relay::{Peers, Progress, Watchers};
 use crate::servers::Remotes;
@@ -49,6 +50,8 @@ pub struct Config {
     pub vault: Vault,
     /// Whether to start by deleting those that were encrypted with another key, in place of refusing to start.
     pub discards_unreadable: bool,
+    /// Whether to record metrics, for the global meter provider.
+    pub has_metrics: bool,
     /// How to get to MCP servers.
     pub route: Route,
     /// Where source-control tokens come from. A repository that names no host is taken to be on the first.
@@ -70,6 +73,7 @@ impl Config {
             artifacts: None,
             vault: Vault::default(),
             discards_unreadable: false,
+            has_metrics: false,
             route: Route::default(),
             token_sources: Vec::new(),
         }
@@ -92,6 +96,7 @@ pub(crate) struct Shared {
     pub(crate) uploads: Uploads,
     pub(crate) known_secrets: KnownSecrets,
     pub(crate) traffic: Traffic,
+    pub(crate) metrics: Option<Metrics>,
     /// How many workers were refused for their link version.
     pub(crate) version_refusals: AtomicU64,
     /// Held while signing keys are made, which takes too long for the writer's turn.
@@ -111,6 +116,7 @@ impl Hub {
         let hub = Self(Arc::new(Shared {
             store,
             traffic: Traffic::new(config.rate_limit),
+            metrics: config.has_metrics.then(Metrics::new),
             config,
             peers: Peers::default(),
             watchers: Watchers::default(),
@@ -137,6 +143,7 @@ impl Hub {
         change.commit().await?;
 
         tokio::spawn(hub.clone().keep_deadlines());
+        tokio::spawn(hub.clone().keep_gauges());
         tokio::spawn(hub.0.stopping.clone().run_until_cancelled_owned(hub.clone().chart_queues()));
         Ok(hub)
     }

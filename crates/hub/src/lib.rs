@@ -37,6 +37,7 @@ mod identity;
 mod keys;
 mod lifecycle;
 mod link;
+mod metrics;
 mod offers;
 mod overview;
 mod paging;

@@ -7,10 +7,11 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use paddock_hub::{HubError, Session};
-use paddock_protocol::CallId;
 use paddock_protocol::calls::{Call, CallError, CallStatus, ErrorCode, NewCall, Outcome};
 use paddock_protocol::mcp::CALL_ID_KEY;
 use paddock_protocol::tools::{Shell, ToolInput};
+use paddock_protocol::{CallId, TraceParent};
+use paddock_trace::{Span, SpanKind};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -42,16 +43,14 @@ pub(crate) async fn serve(
         .parse()
         .map_err(|_| invalid("the call's id is not valid"))?;
     let cancels_on_close = message.is_stateless && own_name.is_none();
+    let trace = message.params["_meta"][TraceParent::HEADER].as_str().and_then(TraceParent::read);
+    let span = Span::under(trace, "tools/call", SpanKind::Server);
 
     // In a task of its own: a body that is not being read is not polled, and must not hold the store meanwhile.
     let (to_client, mut messages) = mpsc::channel(4);
-    tokio::spawn(drive(
-        session,
-        message,
-        NewCall { tool, input, call_id: Some(id) },
-        to_client,
-        cancels_on_close,
-    ));
+    let new = NewCall { tool, input, call_id: Some(id) };
+    tokio::spawn(span.around(drive(session, message, new, to_client, cancels_on_close)));
+    drop(span);
     let mut first = None;
     while first.is_none() {
         match timeout(QUIET, messages.recv()).await {

@@ -29,6 +29,7 @@ pub mod secrets;
 pub mod team;
 mod time;
 pub mod tools;
+mod trace_parent;
 
 pub use ids::{
     AgentId, CallId, ClaimId, InstanceId, KeyId, LeaseId, PoolName, PrincipalId, RunId, WorkerId, nonce,
@@ -36,6 +37,7 @@ pub use ids::{
 pub use labels::{Confinement, Label};
 pub use repo_url::RepoUrl;
 pub use time::Timestamp;
+pub use trace_parent::TraceParent;
 
 /// A value that breaks the rule of its type. The message states the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

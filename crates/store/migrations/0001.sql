@@ -111,6 +111,7 @@ CREATE TABLE runs (
     spawn_failure TEXT,
     clone_failures BIGINT NOT NULL,
     clone_failure TEXT,
+    trace TEXT,
     deadline BIGINT
 );
 CREATE INDEX runs_by_agent ON runs (agent_id, number);
@@ -242,6 +243,7 @@ CREATE TABLE calls (
     approval TEXT,
     is_approved BIGINT NOT NULL,
     relayed TEXT,
+    trace TEXT,
     deadline BIGINT,
     body TEXT NOT NULL,
     UNIQUE (agent_id, id)

@@ -9,8 +9,8 @@ use paddock_protocol::link::Readiness;
 use paddock_protocol::routing::LabelSet;
 use paddock_protocol::team::Role;
 use paddock_protocol::{
-    AgentId, CallId, ClaimId, InstanceId, KeyId, LeaseId, PoolName, PrincipalId, RunId, Timestamp, WorkerId,
-    json,
+    AgentId, CallId, ClaimId, InstanceId, KeyId, LeaseId, PoolName, PrincipalId, RunId, Timestamp,
+    TraceParent, WorkerId, json,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -97,6 +97,19 @@ text_column!(AgentId, CallId, ClaimId, InstanceId, KeyId, LeaseId, PoolName, Run
 text_column!(AgentStatus, CallStatus, Role, RunStatus);
 text_column!(String => Some);
 text_column!(LabelSet => |text| Some(LabelSet::from_stored(text)));
+
+impl Bind for TraceParent {
+    fn bind(&self) -> Value<'_> {
+        Value::Text(Some(self.to_string().into()))
+    }
+}
+
+impl Column for TraceParent {
+    const NULL: Value<'static> = Value::Text(None);
+    fn read(value: Value<'static>) -> Option<Self> {
+        value.into_text()?.parse().ok()
+    }
+}
 
 impl Bind for &str {
     fn bind(&self) -> Value<'_> {

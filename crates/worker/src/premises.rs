@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use paddock_protocol::link::{Briefing, Decline, Seat};
 use paddock_sandbox::Tier;
+use paddock_trace::{Span, SpanKind};
 use tokio_util::sync::CancellationToken;
 
 use crate::clones::{Arrival, Clones, Prepared, Tenancy};
@@ -41,10 +42,13 @@ impl Premises {
             let room = self.room_on_roots(given, &tokens).await.map_err(|why| decline(why, false))?;
             return Ok((Prepared { room, notices: Vec::new(), is_new: false }, None));
         };
-        let prepared =
-            Box::pin(clones.prepare(&Arrival { agent: &given.agent, briefing, tokens: &tokens, stop })).await;
+        let span = Span::under(briefing.trace, "clone", SpanKind::Internal);
+        span.set_agent(&given.agent);
+        let arrival = Arrival { agent: &given.agent, briefing, tokens: &tokens, stop };
+        let prepared = span.around(Box::pin(clones.prepare(&arrival))).await;
         prepared.map(|(prepared, tenancy)| (prepared, Some(tenancy))).map_err(|why| {
             tracing::warn!(agent = %given.agent, "{}", why.replace(char::is_control, " "));
+            span.fail("clone_failed");
             decline(why, !stop.is_cancelled())
         })
     }

@@ -273,7 +273,7 @@ impl Seats {
                 seat.session.set(Arc::clone(&session)).ok();
                 let held = self.plan.config.pool.is_some().then_some(premises);
                 session.open(notices).await;
-                seat.ended.run_until_cancelled(session.serve()).await;
+                seat.ended.run_until_cancelled(paddock_trace::within(briefing.trace, session.serve())).await;
                 seat.ended.cancelled().await;
                 if tenancy.is_some() {
                     keep_worktrees(&session.room).await;

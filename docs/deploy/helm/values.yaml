@@ -39,6 +39,14 @@ network:
   # A ConfigMap whose `ca.crt` has more CAs to trust, in every Pod and every seat.
   caConfigMap: ""
 
+monitoring:
+  # Has the hub serve /metrics on its Pod's port 8080, with no key, and gives every Pod the prometheus.io annotations.
+  scrape: false
+  # Also makes a PodMonitor, for the Prometheus Operator.
+  podMonitor: false
+  # For every Pod, such as OTEL_EXPORTER_OTLP_ENDPOINT and PADDOCK_LOG_FORMAT.
+  env: {}
+
 controller:
   # Leases keep the counts exact with any number.
   replicas: 1

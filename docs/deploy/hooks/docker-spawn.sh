@@ -11,5 +11,6 @@ fi
 exec docker run --detach --name "$name" --cap-drop ALL --security-opt no-new-privileges --stop-timeout 40 \
   --env CURSOR_API_KEY --env CURSOR_AUTH_TOKEN --env CURSOR_API_ENDPOINT --env PADDOCK_ALLOW_PLAINTEXT \
   --env CURSOR_AGENT_WORKER_ID --env CURSOR_WORKER_NAME \
+  --env TRACEPARENT --env OTEL_EXPORTER_OTLP_ENDPOINT --env PADDOCK_LOG_FORMAT \
   "${PADDOCK_IMAGE:?set it to an image built from the Dockerfile}" \
   worker --pool "$CURSOR_POOL" --worker-dir /workspace start

@@ -1,7 +1,7 @@
 //! The Helm chart, from one unattended install to the last Pod's removal.
 
 use nix::sys::signal::Signal;
-use paddock_tests::{Agent, Api, Process, Run, assert_has, eventually, require, text, until};
+use paddock_tests::{Agent, Api, Process, Run, Scraper, assert_has, eventually, require, text, until};
 use serde_json::json;
 
 use super::cluster::Cluster;
@@ -39,7 +39,7 @@ fn it_installs_under_restricted_and_its_controller_creates_and_deletes_the_right
         helm(&cluster, "controller.sessionToken=true,controller.warmIdle=1").run().stderr,
         "warmIdle"
     );
-    helm(&cluster, "controller.sessionToken=true,hibernation.enabled=true,worker.idleReleaseTimeoutSeconds=1,worker.setup=echo once >>setup,worker.labels.disk=ssd").succeed();
+    helm(&cluster, "controller.sessionToken=true,hibernation.enabled=true,worker.idleReleaseTimeoutSeconds=1,monitoring.scrape=true,monitoring.env.OTEL_TRACES_SAMPLER=always_off,worker.setup=echo once >>setup,worker.labels.disk=ssd").succeed();
     let careless = r#"{"spec": {"serviceAccountName": "test-worker"}}"#;
     assert_has!(
         cluster.kubectl("run plain --image paddock --dry-run=server --overrides").arg(careless).run().stderr,
@@ -49,6 +49,10 @@ fn it_installs_under_restricted_and_its_controller_creates_and_deletes_the_right
     let mut kubelet = Kubelet { cluster: &cluster, hub_url: "http://127.0.0.1:1".into() };
     let mut hub = kubelet.run_deployment("test-hub");
     kubelet.hub_url = hub.says("listening on ");
+    Scraper::of(&mut hub).expect(r#"queue_depth{pool="default"}"#, 0);
+    for part in ["deployment/test-hub", "deployment/test-controller", "configmap/test-hooks"] {
+        assert_has!(cluster.get(part), "prometheus.io/scrape", "always_off");
+    }
     let keys = kubelet.secret(&json!("test-keys"));
     let admin = Api::new(&kubelet.hub_url, &keys.iter().find(|(name, _)| name == "admin").unwrap().1);
     let mut controller = kubelet.run_deployment("test-controller");

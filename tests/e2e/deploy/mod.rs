@@ -7,6 +7,7 @@ mod kubelet;
 use std::path::PathBuf;
 
 use paddock_tests::{Hub, Run, Stage, assert_has, binary, processes_with, repository, require, until};
+use serde_json::json;
 
 fn deploy_file(name: &str) -> PathBuf {
     repository().join("docs/deploy").join(name)
@@ -105,4 +106,16 @@ fn the_alerts_fire_when_they_should() {
         .args(["test", "rules"])
         .arg(repository().join("tests/deploy/alerts.yaml"))
         .succeed();
+}
+
+#[test]
+fn promtool_accepts_the_dashboards_expressions() {
+    let (stage, queries) = (Stage::default(), crate::metrics::dashboard_queries());
+    let rules: Vec<_> = (0..)
+        .zip(queries)
+        .map(|(number, query)| json!({"record": format!("panel{number}"), "expr": query}))
+        .collect();
+    let file = stage.write("rules.json", json!({"groups": [{"name": "panels", "rules": rules}]}).to_string());
+    let said = stage.command(require("promtool")).args(["check", "rules"]).arg(file).succeed();
+    assert_has!(said, format!("{} rules found", rules.len()));
 }

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex};
 
 use paddock_protocol::hooks::{Dialect, Event, Hook};
 use paddock_protocol::tools::errands::Program;
+use paddock_trace::{Span, SpanKind};
 use serde_json::{Value, json};
 
 pub use source::{Origin, Source};
@@ -113,6 +114,11 @@ impl Hooks {
     ) -> Vec<Reply> {
         let mut replies = Vec::new();
         for loaded in hooks {
+            let span = Span::start("hook", SpanKind::Internal);
+            span.set("paddock.hook.event", occasion.event.as_str()).set(
+                "paddock.hook.origin",
+                std::fmt::from_fn(|formatter| write!(formatter, "{:?}", loaded.source.origin)),
+            );
             let ended = match (&loaded.fault, &loaded.hook.command) {
                 (Some(fault), _) => Err(fault.clone()),
                 (None, None) => Err("it has no `command`".to_owned()),
@@ -123,6 +129,9 @@ impl Hooks {
                 }
             };
             let reply = Reply::read(&loaded.hook, loaded.fails_closed(), ended);
+            if reply.failure.is_some() {
+                span.fail("hook_failed");
+            }
             verdict.add(loaded, &reply);
             replies.push(reply);
         }

@@ -14,6 +14,7 @@ use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::tools::{BUILT_IN, Shell, ToolInput, ToolSpec, is_unlisted};
 use paddock_protocol::{AgentId, CallId, json};
 use paddock_store::{CallRow, Deed, Session};
+use paddock_trace::{Span, SpanKind};
 use tokio::time::timeout;
 
 pub use files::{FileDownload, FileUpload};
@@ -48,7 +49,22 @@ impl Caller {
     }
 
     pub(crate) async fn call_any(&self, agent: &AgentId, new: NewCall, wait: Duration) -> Result<Call> {
+        let span = Span::start("call", SpanKind::Server);
+        span.set_agent(agent);
+        let call = span.around(self.submit_and_wait(agent, new, wait, &span)).await;
+        call.inspect(|call| span.set_outcome(&call.outcome)).inspect_err(|error| span.fail(error.code))
+    }
+
+    async fn submit_and_wait(
+        &self,
+        agent: &AgentId,
+        new: NewCall,
+        wait: Duration,
+        span: &Span,
+    ) -> Result<Call> {
         let (mut watch, row) = self.submit(agent, new).await?;
+        let (Submitted::New(known) | Submitted::Earlier(known)) = &row;
+        span.set_call(&known.id, &known.tool);
         let row = match row {
             Submitted::Earlier(row) if row.status.is_final() => return view(row),
             Submitted::Earlier(row)
@@ -156,6 +172,7 @@ impl Caller {
             approval: None,
             is_approved: false,
             relayed: None,
+            trace: paddock_trace::current(),
             deadline: None,
             body: String::new(),
         };

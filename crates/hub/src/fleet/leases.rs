@@ -213,7 +213,8 @@ impl Caller {
             claim.worker_id
         };
         let request = listing(request, change.now);
-        self.lease(change, wishes, pool, worker, Some(request)).await.map(Some)
+        let order = self.lease(change, wishes, pool, worker, Some(request)).await?;
+        Ok(Some(SpawnOrder { traceparent: change.latest_run(&agent).await?.trace, ..order }))
     }
 
     async fn lease(
@@ -250,6 +251,7 @@ impl Caller {
             expires_at,
             request,
             identity: None,
+            traceparent: None,
         })
     }
 

@@ -9,6 +9,7 @@ use paddock_store::{ClaimRow, ClaimState, PastClaimRow};
 use super::{Activity, ready_timeout};
 use crate::Result;
 use crate::change::Change;
+use crate::metrics::Measure;
 
 /// How long a hibernating worker keeps its agent.
 const OFFLINE_LIFETIME: Duration = Duration::from_hours(7 * 24);
@@ -88,6 +89,12 @@ impl Change {
 
     /// The worker that was started for a claim will not serve it.
     pub(crate) async fn fail_claim(&mut self, claim: ClaimRow, message: String) -> Result<()> {
+        self.measure_for(&claim.agent_id, Measure::SpawnFailed).await?;
+        self.give_up_claim(claim, message).await
+    }
+
+    /// The same, for a failure that has been counted.
+    pub(super) async fn give_up_claim(&mut self, claim: ClaimRow, message: String) -> Result<()> {
         let agent = self.agent(&claim.agent_id).await?;
         self.dequeue(&agent, QueueEvent::Expired).await?;
         self.remove_claim(claim, "it could not be started").await?;

@@ -14,6 +14,7 @@ use paddock_store::{AgentRow, CallRow, ClaimRow, Presence, WorkerRow};
 
 use crate::Result;
 use crate::change::{Change, Effect};
+use crate::metrics::Measure;
 
 /// The turn timeout may be this much late, so that a burst of calls does not rewrite it each time.
 const TURN_SLACK: Duration = Duration::from_millis(200);
@@ -64,7 +65,9 @@ impl Change {
         outcome: Outcome,
         stored: &str,
     ) -> Result<()> {
-        let Some(tool) = self.store.running_tool(&claim.agent_id, &id).await? else { return Ok(()) };
+        let Some((tool, arrived_at)) = self.store.running_call(&claim.agent_id, &id).await? else {
+            return Ok(());
+        };
         let (status, can_answer_first) = (outcome.status, is_read_only(&tool));
         let ended = Effect::CallEnded(claim.agent_id.clone(), Box::new(Call::new(id.clone(), tool, outcome)));
         if can_answer_first {
@@ -76,6 +79,7 @@ impl Change {
         }
         self.store.finish_call(&claim.agent_id, &id, status, stored, self.now).await?;
         let agent = self.agent(&claim.agent_id).await?;
+        self.measure(&agent.queue, Measure::CallEnded(status, self.now.since(arrived_at)));
         let due = self.now + Duration::from_secs(agent.turn_timeout_seconds.into());
         self.store.extend_run(&agent.run_id, due, due + TURN_SLACK).await?;
         self.remember_workspace(agent, claim).await
@@ -105,6 +109,8 @@ impl Change {
         (call.status, call.body) = (outcome.status, json::to_string(&outcome));
         (call.relayed, call.deadline, call.ended_at) = (None, None, Some(self.now));
         self.store.save(&call).await?;
+        self.measure_for(&call.agent_id, Measure::CallEnded(call.status, self.now.since(call.created_at)))
+            .await?;
         self.then(Effect::CallEnded(call.agent_id, Box::new(Call::new(call.id, call.tool, outcome))));
         Ok(())
     }
@@ -186,6 +192,7 @@ fn order(agent: &AgentRow, claim: &ClaimId, call: CallRow) -> Frame {
         input: call.body,
         announce: call.is_background,
         run: agent.run_id.to_string(),
+        trace: call.trace.map(String::from).unwrap_or_default(),
     })
 }
 

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use paddock_protocol::fleet::TeardownReason;
 use paddock_protocol::{AgentId, WorkerId};
-use paddock_store::{ClaimRow, ClaimState, ControlRow, LeaseRow, LeaseState, RequestRow, RunRow};
+use paddock_store::{ClaimRow, ClaimState, ControlRow, LeaseRow, LeaseState, Queue, RequestRow, RunRow};
 
 use crate::Result;
 use crate::change::Change;
+use crate::metrics::Measure;
 
 /// A run fails after this many starts have.
 const SPAWN_ATTEMPTS: u32 = 4;
@@ -100,6 +101,7 @@ impl Change {
             }
             None => {
                 self.finish_lease(&lease.worker_id, reason).await?;
+                self.measure(&Queue::Pool(lease.pool.clone()), Measure::SpawnFailed);
                 let mut control = self.store.control(&lease.pool).await?;
                 // Workers that were started together and fail together count as one round.
                 if control.retry_at <= self.now {
@@ -122,7 +124,7 @@ impl Change {
     async fn retry_claim(&mut self, claim: ClaimRow, message: String) -> Result<()> {
         let agent = claim.agent_id.clone();
         if self.count_failure(&agent, &message).await? >= SPAWN_ATTEMPTS {
-            return self.fail_claim(claim, message).await;
+            return self.give_up_claim(claim, message).await;
         }
         self.end_claim(claim, "it could not be started").await?;
         self.hold_back(&agent).await
@@ -132,6 +134,7 @@ impl Change {
     async fn count_failure(&mut self, agent: &AgentId, message: &str) -> Result<u32> {
         self.note(agent, "spawn_failed", message).await?;
         let agent = self.agent(agent).await?;
+        self.measure(&agent.queue, Measure::SpawnFailed);
         let run = self.latest_run(&agent).await?;
         let spawn_failures = run.spawn_failures + 1;
         self.save(&RunRow { spawn_failures, spawn_failure: Some(message.to_owned()), ..run }).await?;

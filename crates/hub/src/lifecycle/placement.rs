@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use paddock_protocol::agents::AgentStatus;
+use paddock_protocol::agents::{AgentStatus, RunStatus};
 use paddock_protocol::fleet::{PendingRequest, QueueEvent};
 use paddock_protocol::link::{Ability, Frame, Readiness, Seat};
 use paddock_protocol::routing::LabelSet;
-use paddock_protocol::{AgentId, ClaimId, Label, Timestamp, json};
+use paddock_protocol::{AgentId, ClaimId, Label, Timestamp, WorkerId, json};
 use paddock_store::{AgentRow, ClaimRow, ClaimState, Json, QueueEventRow, RequestRow, Session, WorkerRow};
 
 use crate::change::{Change, Effect};
+use crate::metrics::Measure;
 use crate::{HubError, Result};
 
 impl Change {
@@ -64,6 +65,7 @@ impl Change {
         if was_seated {
             self.resend_calls(&agent, &claim).await?;
         } else {
+            self.end_wait(&agent, &worker.id).await?;
             self.note(
                 &agent.id,
                 "seated",
@@ -95,6 +97,18 @@ impl Change {
         }
         self.make_durable();
         self.announce(agent, &event(agent.id.clone())).await
+    }
+
+    /// Records how long a run has waited, if this is its first worker.
+    async fn end_wait(&mut self, agent: &AgentRow, worker: &WorkerId) -> Result<()> {
+        let run = self.latest_run(agent).await?;
+        if run.status == RunStatus::Creating {
+            self.measure(&agent.queue, Measure::Seated(agent.id.clone(), run.created_at));
+        }
+        if let Some(span) = self.queue_span(agent, &run) {
+            span.set("paddock.worker.id", worker);
+        }
+        Ok(())
     }
 
     async fn send_seat(&mut self, agent: &AgentRow, claim: &ClaimRow, worker: &WorkerRow) -> Result<()> {

@@ -8,8 +8,10 @@ use paddock_protocol::fleet::QueueEvent;
 use paddock_protocol::secrets::EnvVars;
 use paddock_protocol::{AgentId, RunId};
 use paddock_store::{AgentRow, ClaimState, Json, RunRow};
+use paddock_trace::{Span, SpanKind};
 
 use crate::change::Change;
+use crate::metrics::Measure;
 use crate::secrets::Term;
 use crate::{Fault, Result};
 
@@ -31,6 +33,7 @@ impl Change {
         self.require_allowed(&agent.queue).await?;
         self.check_waiting_quota(&agent).await?;
         self.keep_env_vars(&agent.id, Term::Run, variables).await?;
+        let span = Span::start("open run", SpanKind::Producer);
         let run = RunRow {
             number: self.store.next_number::<RunRow>().await?,
             id: RunId::random(),
@@ -43,8 +46,10 @@ impl Change {
             spawn_failure: None,
             clone_failures: 0,
             clone_failure: None,
+            trace: span.as_parent(),
             deadline: None,
         };
+        span.set_agent(&agent.id).set("paddock.run.id", &run.id);
         (agent.status, agent.run_id, agent.updated_at) = (AgentStatus::Active, run.id.clone(), self.now);
         self.save(&run).await?;
         self.save(&agent).await?;
@@ -72,6 +77,10 @@ impl Change {
             return Ok(());
         }
         let run = self.latest_run(&agent).await?;
+        if let Some(span) = self.queue_span(&agent, &run) {
+            span.fail(error.as_ref().map_or("run_ended", |error| &error.code));
+        }
+        self.measure(&agent.queue, Measure::RunEnded(agent.id.clone(), status));
         let cause = error.as_ref().map(|error| format!(": {}", error.message)).unwrap_or_default();
         self.note(&agent.id, "run_ended", format!("{} ended as {status}{cause}", run.id)).await?;
 

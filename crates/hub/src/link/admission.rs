@@ -27,6 +27,9 @@ impl Caller {
         let version = agree_on_version(&hello).inspect_err(|_| {
             let count = self.hub.0.version_refusals.fetch_add(1, Ordering::Relaxed) + 1;
             tracing::warn!("workers refused for their link version since the start: {count}");
+            if let Some(metrics) = &self.hub.0.metrics {
+                metrics.version_refusals.add(1, &[]);
+            }
         })?;
         if hello.profile.len() > MAX_PROFILE_BYTES || hello.tools.len() > MAX_TOOLS_BYTES {
             return Err(HubError::invalid("a worker may describe itself in 256 KiB, and its tools in 1 MiB"));

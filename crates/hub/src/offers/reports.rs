@@ -8,6 +8,7 @@ use paddock_store::{AgentRow, ClaimRow, Json, OfferRow, WorkerRow};
 use super::{MEMORY, Prospect};
 use crate::change::{Change, Effect};
 use crate::lifecycle::ready_timeout;
+use crate::metrics::Measure;
 use crate::servers::Configured;
 use crate::{Hub, Result};
 
@@ -39,9 +40,11 @@ impl Change {
         };
         self.store.save(&row).await?;
         let owner = self.store.principal(agent.owner).await?.filter(|owner| owner.is_member);
+        let run = self.latest_run(agent).await?;
         let mut briefing = Briefing {
             run: Some(agent.run_id.clone()),
-            failed_clones: self.latest_run(agent).await?.clone_failures,
+            trace: run.trace,
+            failed_clones: run.clone_failures,
             has_worked: agent.workspace == Some(worker.workspace_for(&claim.id)),
             may_sleep: worker.can(Ability::Clone) && !ready_timeout(&mut self.store, agent).await?.is_zero(),
             user_email: owner.and_then(|owner| owner.name),
@@ -67,6 +70,9 @@ impl Change {
         claim: Option<ClaimRow>,
         report: Report,
     ) -> Result<()> {
+        if let Some(claim) = &claim {
+            self.measure_for(&claim.agent_id, Measure::SeatReady(claim.agent_id.clone())).await?;
+        }
         let number = report.number.try_into().unwrap_or(i64::MAX);
         let row = self
             .store

@@ -71,7 +71,8 @@ impl Hub {
         input: Value,
         limit: Duration,
     ) -> Result<Reply<()>> {
-        let tool = self.0.store.read().await?.running_tool(&claim.agent_id, &id).await?.unwrap_or_default();
+        let running = self.0.store.read().await?.running_call(&claim.agent_id, &id).await?;
+        let tool = running.map(|(tool, _)| tool).unwrap_or_default();
         let Some((name, own_name)) = split_tool_name(&tool) else { return Ok(Ok(())) };
         let (remote, mut watch) =
             (self.remote_server(&claim, name).await?, CallWatch::new(&self, &claim.agent_id, &id));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PendingRequest;
 use crate::identity::IdentityToken;
-use crate::{AgentId, PoolName, RepoUrl, Timestamp, WorkerId, spelled};
+use crate::{AgentId, PoolName, RepoUrl, Timestamp, TraceParent, WorkerId, spelled};
 
 /// The body of `POST /reconcile`. The counts apply to each pool by itself.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +66,10 @@ pub struct SpawnOrder {
     /// If one was wished for. A wake has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<ClaimIdentity>,
+    /// The W3C trace context of its request, if that is traced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub traceparent: Option<TraceParent>,
 }
 
 /// An identity token for a new claim.

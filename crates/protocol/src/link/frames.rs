@@ -389,6 +389,9 @@ pub struct Start {
     /// The agent's open run.
     #[prost(string, tag = 5)]
     pub run: String,
+    /// The call's [`TraceParent`](crate::TraceParent), or nothing.
+    #[prost(string, tag = 6)]
+    pub trace: String,
 }
 
 /// See [`Frame::Finished`].

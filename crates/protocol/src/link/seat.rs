@@ -10,7 +10,7 @@ use crate::identity::{NewIdentityToken, SubjectClaim};
 use crate::mcp::{Server, ServerReport, ServerState};
 use crate::secrets::EnvVars;
 use crate::tools::errands::Files;
-use crate::{CallId, RepoUrl, RunId};
+use crate::{CallId, RepoUrl, RunId, TraceParent};
 
 /// What a worker is told of a claim. See [`Seat`](super::Seat).
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Briefing {
     pub hub_servers: Vec<String>,
     /// The agent's newest run.
     pub run: Option<RunId>,
+    /// That run's trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<TraceParent>,
     /// The seat's secrets, for that run.
     pub secrets: EnvVars,
     /// The team's alone, for the hooks that the agent's owner must not steer.

@@ -1,7 +1,7 @@
 //! Agents, their runs and their timelines.
 
 use paddock_protocol::agents::{AgentStatus, Env, Problem, Repo, RunStatus};
-use paddock_protocol::{AgentId, ClaimId, Label, PrincipalId, RunId, Timestamp};
+use paddock_protocol::{AgentId, ClaimId, Label, PrincipalId, RunId, Timestamp, TraceParent};
 use serde::{Deserialize, Serialize};
 
 use super::{Filter, Queue, Range, Scope, due};
@@ -80,6 +80,8 @@ record! {
         clone_failures: u32,
         /// Why they could not the last time.
         clone_failure: Option<String>,
+        /// The span that opened it.
+        trace: Option<TraceParent>,
         /// When its turn timeout is next looked at.
         deadline: Option<Timestamp>,
     }

@@ -2,7 +2,7 @@
 
 use paddock_protocol::calls::{Approval, CallStatus, Outcome};
 use paddock_protocol::link::Readiness;
-use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, PrincipalId, Timestamp, WorkerId};
+use paddock_protocol::{AgentId, CallId, ClaimId, InstanceId, PrincipalId, Timestamp, TraceParent, WorkerId};
 
 use super::{Filter, Range, due};
 use crate::record::record;
@@ -43,6 +43,8 @@ record! {
         is_approved: bool,
         /// For a URL server's tool: that the hub has begun to call it, and then how that went.
         relayed: Option<Json<Outcome>>,
+        /// The span that took it in.
+        trace: Option<TraceParent>,
         /// Set while it is `running` but waits for an approval.
         deadline: Option<Timestamp>,
         /// JSON: its input while it lives, then its outcome. Empty once that has expired.
@@ -129,13 +131,15 @@ impl Session {
         Ok((count, bytes.unwrap_or(0)))
     }
 
-    /// The name of a call's tool, if that call is running.
-    pub async fn running_tool(&mut self, agent: &AgentId, id: &CallId) -> Result<Option<String>, StoreError> {
-        self.scalar(
-            "SELECT tool FROM calls WHERE agent_id = $1 AND id = $2 AND status = 'running'",
-            &[agent, id],
-        )
-        .await
+    /// The name of a call's tool and when the call arrived, if it is running.
+    pub async fn running_call(
+        &mut self,
+        agent: &AgentId,
+        id: &CallId,
+    ) -> Result<Option<(String, Timestamp)>, StoreError> {
+        let sql = "SELECT tool, created_at FROM calls WHERE agent_id = $1 AND id = $2 AND status = 'running'";
+        let row = self.rows(sql, &[agent, id]).await?.pop();
+        row.map(|mut row| Ok((row.take("calls.tool")?, row.take("calls.created_at")?))).transpose()
     }
 
     /// Gives a call its final status and outcome.

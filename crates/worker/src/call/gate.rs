@@ -4,10 +4,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use paddock_bridge::hooks::{Permission, ToolUse, Verdict};
+use paddock_protocol::TraceParent;
 use paddock_protocol::calls::{CallError, Notice};
 use paddock_protocol::link::Question;
 use paddock_protocol::tools::errands::Content;
 use paddock_protocol::tools::{Shell, ToolInput};
+use paddock_trace::within;
 
 use super::Record;
 use crate::lock;
@@ -21,6 +23,8 @@ const SHOWN_UPLOAD_BYTES: usize = 1 << 20;
 
 pub(crate) struct Gate {
     session: Arc<Session>,
+    /// The call's span, for the hooks that other tasks run.
+    trace: Option<TraceParent>,
     pub(super) notices: Mutex<Vec<Notice>>,
     /// What the command has been sent since its last line end.
     unfinished: tokio::sync::Mutex<Vec<u8>>,
@@ -34,6 +38,7 @@ impl Gate {
     pub(super) fn new(session: &Arc<Session>) -> Self {
         Self {
             session: Arc::clone(session),
+            trace: paddock_trace::current(),
             notices: Mutex::default(),
             unfinished: tokio::sync::Mutex::default(),
         }
@@ -70,7 +75,7 @@ impl Gate {
 
 impl Gated {
     pub(super) async fn may_read(&self, path: &str) -> Result<(), CallError> {
-        self.0.session.hooks.may_show(&self.1, path).await.map_err(CallError::denied)
+        within(self.0.trace, self.0.session.hooks.may_show(&self.1, path)).await.map_err(CallError::denied)
     }
 
     pub(super) async fn may_upload(&self, record: &Record, content: Content) -> Result<(), CallError> {
@@ -79,7 +84,7 @@ impl Gated {
             shown.input["bytes"] = text.len().into();
             shown.input["content"] = text[..text.floor_char_boundary(SHOWN_UPLOAD_BYTES)].into();
         }
-        let verdict = self.0.session.hooks.before_upload(&self.1, content).await;
+        let verdict = within(self.0.trace, self.0.session.hooks.before_upload(&self.1, content)).await;
         self.0.settle(record, &shown, verdict).await
     }
 
@@ -95,7 +100,9 @@ impl Gated {
         }
         let mut unfinished = gate.unfinished.lock().await;
         let text = [&unfinished[..], bytes].concat();
-        if let Err(why) = gate.session.hooks.may_type(call, &String::from_utf8_lossy(&text)).await {
+        if let Err(why) =
+            within(gate.trace, gate.session.hooks.may_type(call, &String::from_utf8_lossy(&text))).await
+        {
             let message = format!("the input was not sent: {why}");
             lock(&gate.notices).push(Notice::new("input_denied", &message));
             return Err(CallError::denied(message));

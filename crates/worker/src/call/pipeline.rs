@@ -6,12 +6,13 @@ use std::time::Instant;
 use paddock_bridge::hooks::{Permission, ServerPlace, ToolUse};
 use paddock_protocol::calls::{CallError, CallStatus, ErrorCode, Outcome};
 use paddock_protocol::hooks::Fire;
-use paddock_protocol::json;
 use paddock_protocol::link::Question;
 use paddock_protocol::mcp::split_tool_name;
 use paddock_protocol::tools::errands::is_errand;
 use paddock_protocol::tools::{Grep, ToolInput, Upload, Workspace};
+use paddock_protocol::{TraceParent, json};
 use paddock_tools::resident::Gates;
+use paddock_trace::{Span, SpanKind};
 
 use super::Record;
 use super::execution::execute;
@@ -25,6 +26,7 @@ pub(crate) struct Work {
     /// As JSON.
     pub(crate) input: String,
     pub(crate) run: String,
+    pub(crate) trace: Option<TraceParent>,
 }
 
 /// Runs a call to its end. The caller marks the record as finished once it has noted the outcome.
@@ -34,6 +36,8 @@ pub(crate) async fn perform(session: &Arc<Session>, record: &Record, work: Work)
     if is_ready {
         session.deliver_secrets().await;
     }
+    let span = Span::under(work.trace, "tool", SpanKind::Consumer);
+    span.set_call(&record.id, &work.tool);
     let mut outcome = if !is_ready {
         CallStatus::Cancelled.into()
     } else if is_errand(&work.tool) {
@@ -42,7 +46,7 @@ pub(crate) async fn perform(session: &Arc<Session>, record: &Record, work: Work)
         execute(&session.room, record, &work.tool, work.input, Gates::default()).await
     } else {
         // Boxed, so that a call with no hooks does not carry all of this.
-        Box::pin(between_hooks(session, record, work)).await.unwrap_or_else(Outcome::from)
+        span.around(Box::pin(between_hooks(session, record, work))).await.unwrap_or_else(Outcome::from)
     };
     session.add_notices(&mut outcome, is_workspace);
     if let Some(result) =
@@ -52,13 +56,14 @@ pub(crate) async fn perform(session: &Arc<Session>, record: &Record, work: Work)
     }
     record.explain_interruption(&mut outcome);
     session.room.secrets.mask_messages(&mut outcome);
+    span.set_outcome(&outcome);
     outcome
 }
 
 async fn between_hooks(
     session: &Arc<Session>,
     record: &Record,
-    Work { tool, input, run }: Work,
+    Work { tool, input, run, .. }: Work,
 ) -> Result<Outcome, CallError> {
     let (began, hooks, secrets) = (Instant::now(), &session.hooks, &session.room.secrets);
     let mut call = ToolUse {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use paddock_link::{LinkError, Receiver, Sender};
+use paddock_protocol::TraceParent;
 use paddock_protocol::link::{Closure, Dismiss, Dismissal, Frame, HEARTBEAT, Hello, SILENCE, VERSIONS};
 use tokio::time::{Instant, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -176,7 +177,12 @@ impl Driver {
                 Ok(Frame::Start(start)) => {
                     self.seats.start_call(
                         start.call,
-                        Some(Work { tool: start.tool, input: start.input, run: start.run }),
+                        Some(Work {
+                            tool: start.tool,
+                            input: start.input,
+                            run: start.run,
+                            trace: TraceParent::read(&start.trace),
+                        }),
                         start.announce,
                     );
                 }

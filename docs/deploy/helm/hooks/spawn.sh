@@ -15,5 +15,5 @@ if [ -n "${CURSOR_WAKE:-}" ]; then
 elif [ -e "$here/volume.yaml" ]; then
   create volume.yaml
 fi
-env | grep '^CURSOR_' | kubectl create secret generic "$name" --from-env-file /dev/stdin
+env | grep -e '^CURSOR_' -e '^TRACEPARENT=' | kubectl create secret generic "$name" --from-env-file /dev/stdin
 create pod.yaml

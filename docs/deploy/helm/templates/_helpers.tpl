@@ -13,6 +13,12 @@ app.kubernetes.io/instance: {{ (first .).Release.Name }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{- define "paddock.scrape" -}}
+{{- if .Values.monitoring.scrape -}}
+annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8080"}
+{{- end }}
+{{- end }}
+
 {{/* What the `restricted` Pod Security level asks of a Pod and of a container. */}}
 {{- define "paddock.podSecurity" -}}
 enableServiceLinks: false
@@ -49,6 +55,7 @@ securityContext:
     secretKeyRef: {name: {{ include "paddock.keys" . }}, key: service-account}
 - {name: HOME, value: /home/paddock}
 {{ include "paddock.plaintext" . }}
+{{- include "paddock.monitoringEnv" . }}
 {{- end }}
 
 {{- define "paddock.hubUrl" -}}
@@ -56,6 +63,12 @@ securityContext:
 {{- end }}
 
 {{/* Each of these adds an item to a list, or nothing. */}}
+{{- define "paddock.monitoringEnv" }}
+{{- range $name, $value := .Values.monitoring.env }}
+- {name: {{ quote $name }}, value: {{ quote $value }}}
+{{- end }}
+{{- end }}
+
 {{- define "paddock.caEnv" }}
 {{- if .Values.network.caConfigMap }}
 - {name: PADDOCK_CA_FILE, value: /etc/paddock/ca/ca.crt}

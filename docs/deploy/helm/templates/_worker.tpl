@@ -5,6 +5,7 @@ kind: Pod
 metadata:
   name: "@NAME@"
   labels: {{- include "paddock.labels" (list . "worker") | nindent 4 }}
+  {{- include "paddock.scrape" . | nindent 2 }}
 spec:
   restartPolicy: Never
   serviceAccountName: {{ .Release.Name }}-worker
@@ -41,6 +42,7 @@ spec:
       env:
         - {name: HOME, value: /home/paddock}
         {{- include "paddock.plaintext" . | nindent 8 }}
+        {{- include "paddock.monitoringEnv" . | nindent 8 }}
       ports:
         - {name: management, containerPort: 8080}
       readinessProbe:

@@ -28,6 +28,7 @@ spec:
   template:
     metadata:
       labels: {{- include "paddock.labels" (list . "controller") | nindent 8 }}
+      {{- include "paddock.scrape" . | nindent 6 }}
     spec:
       serviceAccountName: {{ .Release.Name }}-controller
       {{- include "paddock.podSecurity" . | nindent 6 }}

@@ -46,6 +46,7 @@ spec:
   template:
     metadata:
       labels: {{- include "paddock.labels" (list . "hub") | nindent 8 }}
+      {{- include "paddock.scrape" . | nindent 6 }}
     spec:
       serviceAccountName: {{ .Release.Name }}-worker
       automountServiceAccountToken: false
@@ -61,6 +62,9 @@ spec:
             - --tls-key=/etc/paddock/tls/tls.key
             {{- else }}
             - --allow-plaintext
+            {{- end }}
+            {{- if .Values.monitoring.scrape }}
+            - --management-addr={{ .Values.listenAddress }}:8080
             {{- end }}
             - --public-url={{ include "paddock.hubUrl" . }}
             - --data-dir=/var/lib/paddock/hub
@@ -91,12 +95,16 @@ spec:
             - {name: PADDOCK_REPLICA_ADDRESS, value: "$(POD_IP):7421"}
             {{- end }}
             {{- include "paddock.caEnv" . | nindent 12 }}
+            {{- include "paddock.monitoringEnv" . | nindent 12 }}
           {{- if and .Values.hub.databaseSecret (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
           # The Service goes on sending connections for a moment.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
           ports:
             - {name: http, containerPort: 7420}
+            {{- if .Values.monitoring.scrape }}
+            - {name: management, containerPort: 8080}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             timeoutSeconds: 15
