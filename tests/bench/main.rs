@@ -10,10 +10,13 @@ mod hooks;
 mod memory;
 mod peers;
 mod repos;
+mod routes;
 mod scale;
 mod search;
+mod setups;
 mod streams;
 mod timing;
+mod tools;
 
 const SECTIONS: &[(&str, fn())] = &[
     ("peer-calls", peers::calls),
@@ -21,6 +24,8 @@ const SECTIONS: &[(&str, fn())] = &[
     ("peer-queue", peers::queue),
     ("peer-crowd", peers::crowd),
     ("scale", scale::run),
+    ("tools", tools::run),
+    ("routes", routes::run),
     ("calls", calls::run),
     ("hooks", hooks::hooks),
     ("mcp", hooks::mcp),

@@ -17,7 +17,7 @@ enum Task {
     },
     /// Time the release binaries
     Bench {
-        /// Only these: calls, hooks, mcp, streams, masking, clones, search, queue, controller, dashboard
+        /// Only the sections whose names start like these. `docs/performance.md` lists them
         sections: Vec<String>,
     },
     /// Make calls while things break, and check that none ran twice and nothing was lost

@@ -1,0 +1,182 @@
+//! The API's routes and the CLI's commands, each timed on a tour that visits them in a working order.
+
+use std::collections::BTreeMap;
+
+use paddock_tests::{FLEET, Run, text, until};
+use serde_json::{Value, json};
+
+use crate::connection::Connection;
+use crate::setups::Setup;
+use crate::timing::{Samples, figure, show_row};
+
+const TOURS: usize = 15;
+
+struct Tour<'a> {
+    setup: &'a Setup,
+    /// As a service account, and as an admin.
+    connections: [Connection; 2],
+    /// What stands for each `{name}` in a route.
+    places: BTreeMap<&'static str, String>,
+    times: BTreeMap<String, Samples>,
+}
+
+pub(crate) fn run() {
+    let setups = [Setup::plain(), Setup::plain(), Setup::with_tls(), Setup::on_postgres()];
+    let mut tours = setups.each_ref().map(Tour::new);
+    for (tour, agents) in tours.iter_mut().zip([100, 1000, 100, 100]) {
+        for _ in 0..agents {
+            tour.connections[0]
+                .json("POST /v1/agents", &json!({"labels": [{"key": "never", "value": "served"}]}));
+        }
+    }
+    for _ in 0..TOURS {
+        for tour in &mut tours {
+            tour.visit_agents();
+            tour.visit_fleet();
+            tour.visit_team();
+        }
+    }
+    for route in tours[0].times.keys() {
+        let times = tours.iter().map(|tour| figure(tour.times[route].milliseconds(50)));
+        let columns = ["p50 ms", "100 agents waiting", "1,000", "TLS", "PostgreSQL"];
+        show_row(&columns, &[format!("`{route}`")].into_iter().chain(times).collect::<Vec<_>>());
+    }
+    let document = paddock_api::openapi();
+    let all = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    let left_out: Vec<_> = all.filter(|route| !tours[0].times.contains_key(route)).collect();
+    println!("\nNot on this tour: {}.", left_out.join(", "));
+
+    time_commands(&setups[1], &tours[1].places["id"]);
+}
+
+fn time_commands(Setup { hub, .. }: &Setup, agent: &str) {
+    let admin = hub.key("admin").key;
+    let commands = "--version; agents list; agents list --json; workers list; pools list; approvals list; secrets list --team;
+        mcp-servers list --team; audit; why AGENT";
+    for command in commands.split(';').map(str::trim) {
+        let (mut samples, words) = (Samples::default(), command.replace("AGENT", agent));
+        let mut process = hub.cli(&words.split(' ').collect::<Vec<_>>());
+        process.env("CURSOR_API_KEY", &admin);
+        for _ in 0..TOURS {
+            samples.time(|| process.succeed());
+        }
+        show_row(
+            &["Command, 1,000 agents", "p50 ms"],
+            &[format!("`paddock {command}`"), figure(samples.milliseconds(50))],
+        );
+    }
+}
+
+impl<'a> Tour<'a> {
+    fn new(setup: &'a Setup) -> Self {
+        setup.hub.key("user --user dev@example.com");
+        let connections = [setup.connect(), setup.connect_as(&setup.hub.key("admin").key)];
+        let places = [("name", "NAME"), ("callId", "first"), ("event", "stop")]
+            .map(|(name, value)| (name, value.into()));
+        Self { setup, connections, places: places.into(), times: BTreeMap::new() }
+    }
+
+    fn visit_agents(&mut self) {
+        until("the worker is idle", || self.get(FLEET)["workers"][0]["state"] == "idle");
+        let created = self.send("POST /v1/agents", &json!({}));
+        self.note("id", &created["agent"]["id"]);
+        self.note("runId", &created["run"]["id"]);
+        let call = |id: &str, input: Value| json!({"tool": "shell", "input": input, "callId": id});
+        self.send(
+            "POST /v1/agents/{id}/calls",
+            &call("first", json!({"command": "cat", "stdin": true, "background": true})),
+        );
+        self.send("POST /v1/agents/{id}/calls/{callId}/input?close=true", &json!("text"));
+        self.send("PUT /v1/agents/{id}/files?path=file", &json!("x".repeat(4096)));
+        for rest in
+            ["", "/tools", "/events", "/runs", "/runs/{runId}", "/calls", "/files?path=file", "/artifacts"]
+        {
+            self.get(&format!("/v1/agents/{{id}}{rest}"));
+        }
+        self.get("/v1/agents/{id}/calls/{callId}");
+        self.get("/v1/agents/{id}/calls/{callId}/output");
+        self.post("/v1/agents/{id}/calls/{callId}/cancel");
+        self.post("/v1/agents/{id}/hooks/{event}");
+        self.post("/v1/agents/{id}/runs/{runId}/finish");
+        let next = self.post("/v1/agents/{id}/runs");
+        self.note("runId", &next["run"]["id"]);
+        self.post("/v1/agents/{id}/runs/{runId}/cancel");
+        self.post(&format!("{FLEET}/claims/{{id}}/release"));
+        self.post("/v1/agents/{id}/archive");
+        self.post("/v1/agents/{id}/unarchive");
+        self.send("DELETE /v1/agents/{id}", &json!({}));
+        for path in ["/v1/agents", "/v1/approvals", "/v1/me"] {
+            self.get(path);
+        }
+        self.send("POST /v1/sub-tokens", &json!({"forUserEmail": "dev@example.com"}));
+    }
+
+    fn visit_fleet(&mut self) {
+        let listed = self.get(FLEET);
+        self.note("workerId", &listed["workers"][0]["workerId"]);
+        for rest in ["summary", "pools", "pending-requests", "{workerId}"] {
+            self.get(&format!("{FLEET}/{rest}"));
+        }
+        for action in ["cordon", "uncordon"] {
+            self.post(&format!("{FLEET}/{{workerId}}/{action}"));
+        }
+        let waiting = self.connections[0]
+            .json("POST /v1/agents", &json!({"labels": [{"key": "by", "value": "claim"}]}));
+        self.note("id", &waiting["agent"]["id"]);
+        let claim = json!({"id": self.places["id"], "workerId": self.places["id"]});
+        self.send(&format!("POST {FLEET}/claim"), &claim);
+        self.send(&format!("POST {FLEET}/tokens"), &claim);
+        self.send(&format!("POST {FLEET}/claims/{{id}}/fail"), &json!({"message": "no machine"}));
+        self.send(&format!("POST {FLEET}/pools"), &json!({"scope": "team", "poolName": "other"}));
+        self.send(&format!("POST {FLEET}/reconcile"), &json!({"spawnTimeoutSeconds": 1, "pools": ["other"]}));
+        self.send(&format!("DELETE {FLEET}/pools?scope=team&pool_name=other"), &json!({}));
+    }
+
+    fn visit_team(&mut self) {
+        for holder in ["/v1/team", "/v1/me"] {
+            for (kind, body) in
+                [("secrets", json!({"value": "a secret value"})), ("mcp-servers", json!({"command": "true"}))]
+            {
+                self.send(&format!("PUT {holder}/{kind}/{{name}}"), &body);
+                self.get(&format!("{holder}/{kind}"));
+                self.send(&format!("DELETE {holder}/{kind}/{{name}}"), &json!({}));
+            }
+        }
+        self.send("PUT /v1/team/hooks", &json!({"version": 1, "hooks": {}}));
+        self.send("PATCH /v1/team/settings", &json!({"turnTimeoutSeconds": 900}));
+        for rest in ["hooks", "settings", "members", "audit"] {
+            self.get(&format!("/v1/team/{rest}"));
+        }
+        assert!(self.setup.hub.process.log().lines().all(|line| !line.contains("ERROR")));
+    }
+
+    fn note(&mut self, place: &'static str, value: &Value) {
+        self.places.insert(place, text(value).to_owned());
+    }
+
+    fn get(&mut self, path: &str) -> Value {
+        self.exchange(&format!("GET {path}"), "")
+    }
+
+    fn post(&mut self, path: &str) -> Value {
+        self.send(&format!("POST {path}"), &json!({}))
+    }
+
+    fn send(&mut self, route: &str, body: &Value) -> Value {
+        self.exchange(route, &body.to_string())
+    }
+
+    fn exchange(&mut self, route: &str, body: &str) -> Value {
+        let filled = self
+            .places
+            .iter()
+            .fold(route.to_owned(), |route, (name, value)| route.replace(&format!("{{{name}}}"), value));
+        let needs_admin = route.contains("/v1/team/") || route.starts_with(&format!("DELETE {FLEET}"));
+        let (connection, mut reply) = (&mut self.connections[usize::from(needs_admin)], Vec::new());
+        let samples = self.times.entry(route.split('?').next().unwrap().to_owned()).or_default();
+        samples.time(|| connection.exchange(&filled, body.as_bytes(), &mut reply));
+        serde_json::from_slice(&reply).unwrap_or_default()
+    }
+}
