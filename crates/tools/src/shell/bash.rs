@@ -128,11 +128,6 @@ impl Bash {
         }
     }
 
-    /// The same for a command that leaves the state as it is.
-    pub(super) async fn begin_without_saving(&mut self, command: &str) {
-        self.begin(&format!("trap - EXIT; {command}; exit")).await;
-    }
-
     /// The state that the command ended in. After `exec` or a kill nothing is known, so it is `start`.
     pub(super) fn final_state(&self, start: &State) -> State {
         let mut saved = Vec::with_capacity(8 << 10);

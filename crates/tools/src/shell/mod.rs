@@ -18,7 +18,6 @@ pub(crate) use jobs::{Jobs, ProcessTool};
 pub(crate) use shells::Shells;
 
 use self::bash::Input;
-use self::plain::is_plain;
 use crate::call::failed;
 use crate::{Call, Result, Tool};
 
@@ -57,11 +56,7 @@ impl Tool for ShellTool {
             Some(milliseconds) => (milliseconds > 0).then(|| Duration::from_millis(milliseconds)),
         };
         let run = async {
-            if is_plain(&shell.command, &start) {
-                bash.begin_without_saving(&shell.command).await;
-            } else {
-                bash.begin(&shell.command).await;
-            }
+            bash.begin(plain::shortcut(&shell.command, &start).as_ref().unwrap_or(&shell.command)).await;
             call.attach(streams).await?;
             shells.replace_spare();
             bash.process.wait().await.map_err(failed("wait for the command"))
