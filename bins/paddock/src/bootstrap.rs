@@ -45,3 +45,11 @@ fn parse(line: &str) -> Result<(NewKey, SecretString), String> {
         secret.into(),
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_input_makes_it_panic_or_crawl() {
+        paddock_fuzz::text(&["worker = 0123456789abcdef0123456789abcdef gpu # a note"], super::parse);
+    }
+}
