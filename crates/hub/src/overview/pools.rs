@@ -154,9 +154,10 @@ impl Hub {
 
     /// An empty queue costs nothing.
     async fn sample_queues(&self) -> Result<()> {
+        let depths = self.0.store.read().await?.queue_depths(None).await?;
         let mut change = Change::begin(self).await?;
         let now = change.now;
-        for (queue, depth) in change.store.queue_depths(None).await? {
+        for (queue, depth) in depths {
             let Some(pool) = queue.pool() else { continue };
             for period in Period::ALL {
                 change.store.raise_peak(pool, period.step(), now, peak(depth, now)).await?;
