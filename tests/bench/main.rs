@@ -17,6 +17,7 @@ mod setups;
 mod streams;
 mod timing;
 mod tools;
+mod tracing;
 
 const SECTIONS: &[(&str, fn())] = &[
     ("peer-calls", peers::calls),
@@ -27,6 +28,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("tools", tools::run),
     ("routes", routes::run),
     ("calls", calls::run),
+    ("tracing", tracing::run),
     ("hooks", hooks::hooks),
     ("mcp", hooks::mcp),
     ("streams", streams::run),

@@ -40,7 +40,11 @@ impl Setup {
         let ca_file = hub.write("ca.pem", own.cert.pem()).display().to_string();
         let mut roots = RootCertStore::empty();
         roots.add(own.cert.der().clone()).unwrap();
-        let trust = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let trust = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         Self::with(hub, &["--ca-file", &ca_file], Some(trust.into()))
     }
 

@@ -116,14 +116,17 @@ pub(crate) fn calls() {
 
     hub.sh("seq 40000000 | head -c 256M >large; sync large");
     // The warm-up and three rounds fill the spool, whose pages are reused from then on.
-    for (spool, rounds) in [("a seat's first GiB", 3), ("later", 5)] {
+    for (spool, rounds, floor, copy) in [
+        ("a seat's first GiB", 3, "A local pipe, copied to a new file", "| tee $(mktemp -p .)"),
+        ("later", 5, "A local pipe", ""),
+    ] {
         let [stream, by_codex, pipe] = Schedule::alternating(rounds).race([
             &mut || assert_eq!(ours.stream("cat large"), STREAM_BYTES),
             &mut || assert_eq!(codex.stream("cat large"), STREAM_BYTES),
-            &mut || drop(hub.sh("cat large | cat >/dev/null")),
+            &mut || drop(hub.sh(&format!("cat large {copy} | cat >/dev/null"))),
         ]);
         show_time(&format!("Stream 256 MiB, {spool}"), &stream, CODEX, &by_codex, 50);
-        show_time(&format!("Stream 256 MiB, {spool}"), &stream, "A local pipe", &pipe, 50);
+        show_time(&format!("Stream 256 MiB, {spool}"), &stream, floor, &pipe, 50);
     }
 }
 
@@ -219,6 +222,15 @@ pub(crate) fn crowd() {
         || rate(&mut agents, 30, Peer::echo),
         SWE_REX,
         || rate(&mut (0..SEATS).map(|_| swe_rex.client()).collect::<Vec<_>>(), 10, Peer::echo),
+    );
+    let bash = require("bash");
+    let local =
+        |(): &mut ()| drop(hub.command(&bash).env("LANG", "C.UTF-8").args(["-c", "echo ok"]).succeed());
+    show_rates(
+        "`echo`s a second, from 64 seats",
+        || rate(&mut agents, 10, Peer::echo),
+        "64 local `bash -c`s",
+        || rate(&mut [(); SEATS], 10, local),
     );
 }
 
