@@ -17,6 +17,9 @@ const COLUMNS: [&str; 8] =
     ["p50 ms", "HTTP", "`/mcp`", "Rust client", "`paddock mcp`", "TLS", "PostgreSQL", "40 ms link"];
 const SCHEDULE: Schedule = Schedule { rounds: 5, in_a_row: 3, pause: Duration::from_millis(3) };
 
+/// Moves a file for an agent, and gives its length.
+type Transfer<'a> = dyn Fn(&mut Connection, &str) -> u64 + 'a;
+
 pub(crate) fn run() {
     let setups = [Setup::plain(), Setup::with_tls(), Setup::on_postgres(), Setup::far_apart()];
     for setup in &setups {
@@ -64,7 +67,7 @@ pub(crate) fn run() {
     proxy.wait().unwrap();
 
     let bytes = std::fs::read(hub.path("work/stream")).unwrap();
-    let transfers: [(&str, &dyn Fn(&mut Connection, &str) -> u64); 3] = [
+    let transfers: [(&str, &Transfer); 3] = [
         ("Followed output", &|connection, agent| connection.follow(agent, "cat stream")),
         ("`GET /files`", &|connection, agent| {
             connection.exchange(
@@ -81,7 +84,7 @@ pub(crate) fn run() {
     ];
     for (work, transfer) in transfers {
         let whole = |(connection, agent): &mut (Connection, String)| {
-            assert_eq!(transfer(connection, agent), 64 << 20)
+            assert_eq!(transfer(connection, agent), 64 << 20);
         };
         let samples = Schedule::alternating(3).race([
             &mut || whole(&mut plain),
