@@ -38,6 +38,11 @@ fn the_keyboard_alone_signs_in_starts_an_agent_and_approves_a_call() {
 }
 
 #[test]
+fn a_server_on_another_port_is_not_sent_the_session_and_usual_links_still_work() {
+    play(&Hub::start(), "neighbour");
+}
+
+#[test]
 fn updates_come_by_themselves_and_leave_the_reader_alone() {
     let hub = hub_that_asks_about("^sudo");
     let _worker = hub.worker().start();

@@ -1,6 +1,9 @@
 // Scenes in the dashboard, for tests/e2e/browser.rs. Any dialog, script error, blocked content or request to another host fails one.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { chromium, type Locator } from "playwright-core";
 
 const [scene, hub, key, hostile, executablePath] = process.argv.slice(2);
@@ -9,7 +12,7 @@ const browser = await chromium.launch({
   executablePath,
   args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
 });
-const page = await browser.newPage();
+const page = await (await browser.newContext()).newPage();
 page.setDefaultTimeout(60_000);
 const faults: string[] = [];
 page.on("pageerror", (error) => faults.push(error.message));
@@ -27,12 +30,14 @@ async function api(path: string, body: object): Promise<any> {
   return reply.json();
 }
 
-const open = (path: string) => page.goto(`${hub}/dashboard${path}`);
+/** Where signing in has put the dashboard. */
+let home = "/dashboard";
+const open = (path: string) => page.goto(hub + home + path);
 const press = (name: string, within: Locator = page.locator("main")) => within.getByRole("button", { name, exact: true }).first().click();
 const see = (text: string, selector = "main") => page.locator(selector).getByText(text).first().waitFor();
 const field = (name: string) => page.locator(`main [name="${name}"]:is(input, textarea)`).first();
 const hasFocus = (element: Locator) => element.evaluate((node) => node === document.activeElement);
-const agentPath = () => new URL(page.url()).pathname.replace("/dashboard", "");
+const agentPath = () => new URL(page.url()).pathname.replace(home, "");
 const shell = (agent: string, command: string, callId?: string) => api(`${agent}/calls?wait=0`, { tool: "shell", input: { command }, callId });
 
 async function fill(values: Record<string, string>): Promise<void> {
@@ -45,6 +50,7 @@ async function signIn(path: string): Promise<void> {
   await page.keyboard.type(key);
   await page.keyboard.press("Enter");
   await page.locator(".app").waitFor();
+  home = new URL(page.url()).pathname.split("/", 3).join("/");
   await page.waitForLoadState();
 }
 
@@ -168,6 +174,24 @@ const scenes: Record<string, () => Promise<void>> = {
     for (const path of ["", "/workers", "/agents", "/keys", "/audit", ...ofAgent, ...filtered]) {
       await open(path);
       await isOnlyText("main > :not(header)");
+    }
+  },
+
+  async neighbour() {
+    await signIn("");
+    const neighbour = createServer((request, reply) => reply.end(`cookies: ${request.headers.cookie}`)).listen(0, "127.0.0.1");
+    await once(neighbour, "listening");
+    const tab = await page.context().newPage();
+    const sentTo = async (path: string) => (await tab.goto(`http://127.0.0.1:${(neighbour.address() as AddressInfo).port}${path}`))?.text();
+    for (const path of ["/", "/dashboard", "/dashboard/agents", "/dashboard/~"]) assert.equal(await sentTo(path), "cookies: undefined");
+    // The path is all that keeps it back.
+    assert.match((await sentTo(home)) ?? "", /paddock_session/);
+    neighbour.close();
+
+    for (const other of ["/dashboard", "/dashboard/~0123"]) {
+      await page.goto(`${hub}${other}/agents?view=queued`, { waitUntil: "commit" });
+      await page.getByRole("heading", { name: "Agents", level: 1 }).waitFor();
+      assert.equal(page.url(), `${hub}${home}/agents?view=queued`);
     }
   },
 

@@ -228,7 +228,15 @@ document.addEventListener("keydown", (event) => {
 // A page that the browser has kept holds ids that have been used.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
+// On loopback a session has a path of its own. Storage, unlike a cookie, is closed to other ports, so it can hold the way there.
+const home = location.pathname.match(/^\/dashboard(\/~[0-9a-f]+)?/)?.[0] ?? "";
+const ownHome = localStorage.getItem("home");
+if (document.querySelector(".lone [name=key]") && ownHome && ownHome !== home) {
+  location.replace(ownHome + location.pathname.slice(home.length) + location.search);
+}
+
 if ("live" in document.body.dataset) {
+  localStorage.setItem("home", home);
   void repeatWhileSeen(update, PAGE_INTERVAL_MS);
   void repeatWhileSeen(followAll, OUTPUT_INTERVAL_MS);
 }

@@ -8,8 +8,9 @@ use axum::http::header;
 use axum::response::IntoResponse;
 
 use crate::Result;
+use crate::home::Home;
 use crate::problem::Problem;
-use crate::routes::Link;
+use crate::routes::{Link, ROOT};
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("style.css", "text/css; charset=utf-8", include_str!("../assets/style.css")),
@@ -24,7 +25,7 @@ pub(crate) fn link(name: &str) -> Link {
         ASSETS.hash(&mut hasher);
         hasher.finish()
     });
-    Link::to("assets").join(name).with("v", Some(*VERSION))
+    Link::to("assets").join(name).with("v", Some(*VERSION)).at(&Home(ROOT.to_owned()))
 }
 
 pub(crate) async fn serve(Path(wanted): Path<String>) -> Result {

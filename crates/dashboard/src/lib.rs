@@ -20,6 +20,7 @@
 mod assets;
 mod download;
 mod fields;
+mod home;
 mod pages;
 mod problem;
 mod routes;

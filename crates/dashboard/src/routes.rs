@@ -13,6 +13,7 @@ use paddock_protocol::{AgentId, CallId};
 use url::form_urlencoded::byte_serialize;
 
 use crate::fields::MAX_FORM_BYTES;
+use crate::home::{self, Home};
 use crate::pages::{
     agent, agents, approvals, audit, hooks, keys, pools, secrets, servers, settings, workers,
 };
@@ -27,11 +28,17 @@ pub fn router(hub: Hub) -> Router {
     let open = Router::new()
         .route("/", get(async || Link::home().redirect()))
         .route(&format!("{ROOT}/"), get(async || Link::home().redirect()))
-        .route(&format!("{ROOT}/sign-in"), get(sign_in::by_link).post(sign_in::by_key))
         .route(&format!("{ROOT}/assets/{{name}}"), get(assets::serve))
         .route(&format!("{ROOT}/{{*rest}}"), get(async || Problem::not_found("there is no such page")));
-    let all = guarded().into_iter().fold(open, |router, route| router.route(&route.path, route.handler));
-    all.layer(DefaultBodyLimit::max(MAX_FORM_BYTES)).with_state(hub)
+    let signing_in = (format!("{ROOT}/sign-in"), get(sign_in::by_link).post(sign_in::by_key));
+    let pages = guarded().into_iter().map(|route| (route.path, route.handler)).chain([signing_in]);
+    let all = pages.fold(open, |router, (path, handler)| {
+        let private = path.replacen(ROOT, &format!("{ROOT}{}", home::PRIVATE), 1);
+        router.route(&path, handler.clone()).route(&private, handler)
+    });
+    all.layer(axum::middleware::from_fn(home::enter))
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .with_state(hub)
 }
 
 /// The method and path of each route that needs a session.
@@ -104,7 +111,12 @@ pub(crate) struct Link(String);
 
 impl Link {
     pub(crate) fn home() -> Self {
-        Self(ROOT.to_owned())
+        Self(Home::current().0)
+    }
+
+    /// The same page for a browser with another home.
+    pub(crate) fn at(&self, home: &Home) -> Self {
+        Self(home.0.clone() + Home::split(&self.0).map_or("", |(_, rest)| rest))
     }
 
     pub(crate) fn to(page: &str) -> Self {
@@ -121,9 +133,8 @@ impl Link {
 
     /// An address that a browser has named, if it is in the dashboard.
     pub(crate) fn within(address: &str) -> Option<Self> {
-        let is_below =
-            address.strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
-        (is_below && address.bytes().all(|byte| byte.is_ascii_graphic())).then(|| Self(address.to_owned()))
+        let is_plain = Home::split(address).is_some() && address.bytes().all(|byte| byte.is_ascii_graphic());
+        is_plain.then(|| Self(address.to_owned()).at(&Home::current()))
     }
 
     pub(crate) fn join(&self, segment: impl Display) -> Self {
@@ -164,9 +175,13 @@ mod tests {
         let link = Link::to("a/../b c+?#").with("x", Some("&y=1")).with("z", Some(2));
         assert_eq!(link.to_string(), "/dashboard/a%2F..%2Fb%20c%2B%3F%23?x=%26y%3D1&z=2");
         assert!(Link::within(&link.to_string()).is_some());
-        for outside in
-            ["//example.com", "https://example.com/dashboard", "/dashboard.example", "/dashboard/\r\n"]
-        {
+        for outside in [
+            "//example.com",
+            "https://example.com/dashboard",
+            "/dashboard.example",
+            "/dashboard/~1;x",
+            "/dashboard/\r\n",
+        ] {
             assert!(Link::within(outside).is_none(), "{outside}");
         }
     }

@@ -11,8 +11,9 @@ use secrecy::ExposeSecret;
 
 use crate::Result;
 use crate::fields::Fields;
+use crate::home::Home;
 use crate::problem::Problem;
-use crate::routes::{Link, ROOT};
+use crate::routes::Link;
 use crate::view::{Tone, command, lone_page, outcome, sentence};
 use crate::visit::Visit;
 
@@ -72,7 +73,8 @@ pub(crate) async fn by_link(State(hub): State<Hub>, headers: HeaderMap, fields: 
 
 pub(crate) async fn sign_out(State(hub): State<Hub>, visit: Visit) -> Result {
     hub.sign_out(&visit.session).await?;
-    Ok(([(header::SET_COOKIE, cookie("", Duration::ZERO))], Link::to("sign-in").redirect()).into_response())
+    Ok(([(header::SET_COOKIE, cookie(&Home::current(), "", Duration::ZERO))], Link::to("sign-in").redirect())
+        .into_response())
 }
 
 pub(crate) fn session_in(headers: &HeaderMap) -> Option<BrowserSession> {
@@ -87,10 +89,11 @@ fn enter(hub: &Hub, headers: &HeaderMap, session: &BrowserSession, next: &Link) 
     // Behind a proxy that ends TLS, only the browser knows that it is on HTTPS.
     let origin = headers.get(header::ORIGIN).and_then(|origin| origin.to_str().ok());
     let secure = if origin.unwrap_or(hub.public_url()).starts_with("https:") { "; Secure" } else { "" };
-    let cookie = cookie(session.0.expose_secret(), BrowserSession::LIFETIME) + secure;
-    ([(header::SET_COOKIE, cookie)], next.redirect()).into_response()
+    let home = Home::for_sign_in(headers);
+    let cookie = cookie(&home, session.0.expose_secret(), BrowserSession::LIFETIME) + secure;
+    ([(header::SET_COOKIE, cookie)], next.at(&home).redirect()).into_response()
 }
 
-fn cookie(value: &str, lifetime: Duration) -> String {
-    format!("{COOKIE}={value}; Path={ROOT}; Max-Age={}; HttpOnly; SameSite=Lax", lifetime.as_secs())
+fn cookie(Home(path): &Home, value: &str, lifetime: Duration) -> String {
+    format!("{COOKIE}={value}; Path={path}; Max-Age={}; HttpOnly; SameSite=Lax", lifetime.as_secs())
 }
