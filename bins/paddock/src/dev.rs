@@ -111,7 +111,10 @@ pub(crate) async fn run(flags: Flags, registry: &Registry) -> anyhow::Result<Exi
     };
     workers.stop().await;
     hub_stopping.cancel();
-    serving.await?;
+    // A single command was the only caller, so no request can be on its way.
+    if !is_one_shot {
+        serving.await?;
+    }
     ended
 }
 
